@@ -1,0 +1,4 @@
+subdir('planner')
+if with_runtime
+  subdir('kernels')
+endif

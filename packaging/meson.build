@@ -1,0 +1,1 @@
+install_headers(headers, subdir: 'baton')

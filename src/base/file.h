@@ -1,0 +1,55 @@
+/* Reading files by mapping them, and replacing them atomically. */
+#ifndef BT_BASE_FILE_H
+#define BT_BASE_FILE_H
+
+#include <limits.h>
+
+#include "base/error.h"
+
+typedef struct {
+    const unsigned char *data; /* not NULL, also for an empty file */
+    size_t size;
+} bt_mapping;
+
+/* Maps a regular file read-only. A Git LFS pointer is refused by name. */
+baton_status bt_file_map(bt_mapping *out, const char *path, baton_error *err);
+void bt_file_unmap(bt_mapping *mapping);
+
+/* Fails if `data` is the stub that Git leaves in place of a large file. */
+baton_status bt_refuse_lfs_pointer(const char *path, const void *data, size_t size,
+                                   baton_error *err);
+
+/* A file being written under a temporary name. Readers see the old file or the whole new one. */
+typedef struct {
+    int fd;
+    char path[PATH_MAX], temporary[PATH_MAX]; /* `temporary` is empty for a device or a pipe */
+} bt_output;
+
+baton_status bt_output_open(bt_output *out, const char *path, baton_error *err);
+baton_status bt_output_write(bt_output *output, const void *data, size_t size, baton_error *err);
+/* Ends an opened output: syncs and renames it if `status` is BATON_OK, else removes it. Returns
+ * the first failure. */
+baton_status bt_output_close(bt_output *output, baton_status status, baton_error *err);
+
+/* The three calls above in one. */
+baton_status bt_file_write(const char *path, const void *data, size_t size, baton_error *err);
+
+/* Like mkdir -p. */
+baton_status bt_make_folders(const char *path, baton_error *err);
+/* Like rm -rf, without following links. */
+baton_status bt_remove_tree(const char *path, baton_error *err);
+/* Renames, and syncs the folder of `to` so that the new name survives a crash. */
+baton_status bt_rename(const char *from, const char *to, baton_error *err);
+
+bool bt_path_exists(const char *path);
+bool bt_is_folder(const char *path);
+
+/* Writes "folder/name" to `out` and returns it. A path that is too long becomes one that no call
+ * accepts, so the failure surfaces where it is used. */
+const char *bt_path_join(char out[PATH_MAX], const char *folder, const char *name);
+
+/* Creates and names the folder for cached files: $BATON_CACHE, else baton/ under $XDG_CACHE_HOME
+ * or ~/.cache. Returns false if there is no such folder that can be written. */
+bool bt_cache_folder(char out[PATH_MAX]);
+
+#endif

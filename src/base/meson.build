@@ -1,0 +1,14 @@
+deps += dependency('jansson')
+headers += files('../../include/baton/base.h')
+sources += files(
+  'buffer.c',
+  'error.c',
+  'file.c',
+  'json.c',
+  'memory.c',
+  'names.c',
+  'random.c',
+  'text.c',
+  'units.c',
+  'version.c',
+)

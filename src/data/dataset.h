@@ -1,0 +1,27 @@
+/* A data set: numbered samples for one method of a model. */
+#ifndef BT_DATA_DATASET_H
+#define BT_DATA_DATASET_H
+
+#include "baton/data.h"
+#include "model/samples.h"
+
+typedef struct bt_dataset bt_dataset;
+
+/* Recognises the format and checks every sample against the model, so that reading cannot fail.
+ * Never empty. Borrows `model`. Several processes may open the same file at once. */
+baton_status bt_dataset_open(bt_dataset **out, const baton_data_options *options,
+                             const baton_model *model, int method, baton_error *err);
+void bt_dataset_free(bt_dataset *dataset);
+
+int64_t bt_dataset_size(const bt_dataset *dataset);
+/* Equal wherever the samples are equal. */
+uint64_t bt_dataset_fingerprint(const bt_dataset *dataset);
+/* A line for people, such as "4357 sequences of 256 byte tokens". */
+const char *bt_dataset_summary(const bt_dataset *dataset);
+/* What the user should know, such as how many samples were cut short. NULL if nothing. */
+const char *bt_dataset_warning(const bt_dataset *dataset);
+
+/* Appends one sample to `samples`, which must have room. Does not allocate. */
+void bt_dataset_append(const bt_dataset *dataset, int64_t index, bt_samples *samples);
+
+#endif

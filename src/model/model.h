@@ -1,0 +1,93 @@
+/* A model: a graph of layers and a list of named parameters. It holds no weights; it knows where
+ * to read each one, so a rank loads only its own. */
+#ifndef BT_MODEL_MODEL_H
+#define BT_MODEL_MODEL_H
+
+#include "base/names.h"
+#include "layers/layer.h"
+
+typedef struct {
+    const char *name;
+    bt_shape shape;
+    bt_init init;
+    bool trainable;
+} bt_param;
+
+/* Tensors are numbered: first the model's inputs, then each layer's output. */
+typedef struct {
+    const char *name;
+    bt_shape shape;
+    int64_t index_limit; /* where not 0, its values must lie below this */
+    bool is_target;      /* only losses read it, so BT_IGNORED is allowed too */
+    bool has_default;    /* a scalar that a caller may leave out */
+    double default_value;
+} bt_model_input;
+
+typedef struct {
+    bt_layer layer;
+    int inputs[BT_MAX_INPUTS]; /* tensors, all numbered lower than its own */
+    int node;
+    uint64_t signature; /* equal for layers with the same type, attributes and shapes */
+} bt_model_layer;
+
+/* Consecutive layers that always share a stage: one node of the profile. */
+typedef struct {
+    const char *name;  /* "transformer.h.0.attn" */
+    const char *label; /* "attention" */
+    int first_layer, layer_count;
+} bt_model_node;
+
+/* An entry point: it runs only the layers that its outputs and losses depend on. */
+typedef struct {
+    const char *name;
+    int *outputs, output_count; /* tensors */
+    int *losses, loss_count;    /* layers; the loss is the sum of their means */
+} bt_method;
+
+typedef struct baton_model {
+    bt_arena arena;     /* owns the model and all that it points to */
+    const char *source; /* the folder or file, for messages */
+    bt_model_input *inputs;
+    int input_count;
+    bt_model_layer *layers; /* in topological order */
+    int layer_count;
+    bt_model_node *nodes;
+    int node_count;
+    bt_param *params;
+    int param_count;
+    bt_names param_names;
+    bt_method *methods;
+    int method_count;
+    int training_method; /* the one that train, eval and profile use; -1 if none has a loss */
+    int sequence_length; /* the limit of ragged tensors; 0 if there are none */
+    bool is_adapted;     /* LoRA: it trains an adapter, and saves only that */
+    /* Covers the graph and which parameters train, but not their values. */
+    uint64_t fingerprint;
+} baton_model;
+
+static inline int bt_model_tensor_count(const baton_model *model)
+{
+    return model->input_count + model->layer_count;
+}
+
+static inline const bt_shape *bt_model_tensor_shape(const baton_model *model, int tensor)
+{
+    return tensor < model->input_count ? &model->inputs[tensor].shape
+                                       : &model->layers[tensor - model->input_count].layer.shape;
+}
+
+/* Fills `out` with a parameter's first values: from the model's files, or drawn from the seed and
+ * its name. Leaves no file pages resident. */
+baton_status bt_model_read_param(const baton_model *model, int param, uint64_t seed, void *out,
+                                 baton_error *err);
+
+/* Copies `count` elements of a parameter, from element `first` on. */
+typedef baton_status bt_param_source(void *context, int param, int64_t first, int64_t count,
+                                     void *out, baton_error *err);
+
+/* Writes a folder that baton and the model's own ecosystem load: a Hugging Face or PEFT folder, or
+ * a graph file with its weights. Takes the values from `source` a few megabytes at a time. */
+baton_status bt_model_save(const baton_model *model, const char *folder, bt_param_source *source,
+                           void *context, baton_error *err);
+
+#endif

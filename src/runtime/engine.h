@@ -1,0 +1,79 @@
+/* A model spread over a team by a plan: this rank's weights, and the routines that run on them.
+ * Training, evaluation, generation and verification all go through it. Unless a comment says
+ * otherwise, calls are collective and every rank gets the same status. */
+#ifndef BT_RUNTIME_ENGINE_H
+#define BT_RUNTIME_ENGINE_H
+
+#include "model/samples.h"
+#include "plan/plan.h"
+#include "runtime/team.h"
+
+typedef struct bt_engine bt_engine;
+typedef struct bt_routine bt_routine;
+
+typedef struct {
+    uint64_t seed;       /* for first weights and dropout */
+    bool with_gradients; /* needed by routines that run backward */
+} bt_engine_options;
+
+/* Verifies the plan and loads this rank's weights. Borrows `team`, `model` and `plan`. */
+baton_status bt_engine_create(bt_engine **out, baton_team *team, const baton_model *model,
+                              const baton_plan *plan, const bt_engine_options *options,
+                              baton_error *err);
+/* Also frees its routines. */
+void bt_engine_free(bt_engine *engine);
+
+/* A plan that needs no measuring: one stage a rank, with about equal weights in each, and as many
+ * ranks as there are nodes. Not collective. */
+baton_status bt_plan_by_weight(baton_plan **out, const baton_model *model, int ranks,
+                               int global_batch, int micro_batch, baton_error *err);
+
+typedef struct {
+    int method;
+    bool backward;     /* also leave the gradients of the loss, summed over all ranks */
+    bool dropout;      /* as in training */
+    bool with_outputs; /* collect the method's outputs on every rank */
+    bool with_state;   /* generation: layers keep a cache between runs */
+    /* With `backward`: start from gradients that the caller gives for the outputs, in addition to
+     * the method's losses. */
+    bool with_output_gradients;
+} bt_routine_options;
+
+/* Compiles this rank's program and reserves all the memory that running it takes. */
+baton_status bt_routine_create(bt_routine **out, bt_engine *engine,
+                               const bt_routine_options *options, baton_error *err);
+
+typedef struct {
+    const bt_samples *samples; /* the same on every rank; at most the plan's global batch */
+    int64_t step;              /* keys the dropout */
+    int past;                  /* as in bt_batch */
+    const float *const *output_gradients; /* a tensor for each output, if the routine takes them */
+} bt_routine_input;
+
+typedef struct {
+    double loss;      /* the sum of each loss layer's mean; 0 without targets */
+    int64_t targets;  /* of the first loss layer */
+    int64_t correct;  /* of those targets */
+    double grad_norm; /* after a backward routine */
+    /* With `with_outputs`: a tensor for each output, valid until the routine runs again. */
+    void *const *outputs;
+} bt_routine_result;
+
+/* Runs one batch. Does not allocate. */
+baton_status bt_routine_run(bt_routine *routine, const bt_routine_input *input,
+                            bt_routine_result *result, baton_error *err);
+
+typedef enum { BT_WEIGHTS, BT_GRADIENTS } bt_param_part;
+
+/* Copies `count` elements of a parameter, from element `first` on, to `out` on every rank. */
+baton_status bt_engine_read(bt_engine *engine, int param, bt_param_part part, int64_t first,
+                            int64_t count, void *out, baton_error *err);
+
+/* Where this rank keeps a parameter's weights or gradient; NULL if it does not. Of a gradient that
+ * several ranks hold, each has only its own shards summed. Not collective. */
+void *bt_engine_local(bt_engine *engine, int param, bt_param_part part);
+
+/* Rank 0 writes the model, or its adapter, to a folder; see bt_model_save. */
+baton_status bt_engine_save(bt_engine *engine, const char *folder, baton_error *err);
+
+#endif

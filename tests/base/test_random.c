@@ -1,0 +1,45 @@
+#include "base/random.h"
+#include "support/support.h"
+
+Test(random, a_permutation_hits_every_index_once)
+{
+    for (int count = 1; count <= 300; count += 13) {
+        bool seen[300] = {false};
+        for (int i = 0; i < count; i++) {
+            int64_t to = bt_random_permute(7, i, count);
+            cr_assert(to >= 0 && to < count && !seen[to]);
+            seen[to] = true;
+        }
+    }
+}
+
+Test(random, normal_values_have_their_moments_and_any_slice_agrees)
+{
+    enum { COUNT = 100000 };
+    static float values[COUNT];
+    bt_random_normal(values, 0, COUNT, 2, 1);
+    double sum = 0, squares = 0;
+    for (int i = 0; i < COUNT; i++) {
+        sum += values[i];
+        squares += values[i] * values[i];
+    }
+    cr_expect_float_eq(sum / COUNT, 0, 0.03); /* five standard errors */
+    cr_expect_float_eq(squares / COUNT, 4, 0.09);
+
+    float slice[4];
+    bt_random_normal(slice, 11, 4, 2, 1);
+    for (int i = 0; i < 4; i++)
+        cr_expect_eq(slice[i], values[11 + i]);
+}
+
+Test(random, every_byte_changes_the_hash)
+{
+    char bytes[70] = {0};
+    uint64_t plain = bt_hash(0, bytes, sizeof bytes);
+    cr_expect_neq(bt_hash(0, bytes, sizeof bytes - 1), plain);
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        bytes[i] = 1;
+        cr_expect_neq(bt_hash(0, bytes, sizeof bytes), plain);
+        bytes[i] = 0;
+    }
+}

@@ -1,0 +1,35 @@
+criterion = dependency('criterion', required: get_option('tests'))
+if not criterion.found()
+  subdir_done()
+endif
+
+support = static_library('test-support', 'support/support.c',
+  c_args: [
+    '-DTEST_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+    '-DTEST_BUILD_ROOT="@0@"'.format(meson.project_build_root()),
+  ],
+  dependencies: [internal_dep, criterion])
+test_dep = declare_dependency(link_with: support, include_directories: include_directories('.'),
+  dependencies: [internal_dep, criterion])
+
+# Each folder adds {name: sources}. Unit tests stay in one process, or run `baton` alone; rank tests
+# start mpirun.
+unit_tests = {}
+rank_tests = {}
+
+foreach folder : ['base', 'profile', 'cluster', 'plan', 'planner', 'report']
+  subdir(folder)
+endforeach
+if with_runtime
+  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime']
+    subdir(folder)
+  endforeach
+endif
+
+foreach suite, programs : {'unit': unit_tests, 'ranks': rank_tests}
+  foreach name, test_sources : programs
+    test(name, executable('test-' + name, test_sources, dependencies: test_dep,
+                          override_options: ['optimization=1']),
+      args: suite == 'ranks' ? ['--jobs=1'] : [], suite: suite, depends: baton, timeout: 600)
+  endforeach
+endforeach

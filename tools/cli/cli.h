@@ -1,0 +1,65 @@
+/* What a command of the `baton` program is made of. Commands use the public API and src/base. */
+#ifndef CLI_H
+#define CLI_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+typedef enum {
+    CLI_SWITCH,  /* bool; set by the flag alone */
+    CLI_COUNT,   /* int, at least 1 */
+    CLI_INDEX,   /* int, at least 0 */
+    CLI_SEED,    /* uint64_t */
+    CLI_NUMBER,  /* double, finite and at least 0 */
+    CLI_BYTES,   /* double, with a unit, above 0 */
+    CLI_RATE,    /* double, with a unit, above 0 */
+    CLI_SECONDS, /* double, with a unit */
+    CLI_TEXT,    /* const char *, pointing into argv */
+} cli_kind;
+
+typedef struct {
+    const char *name;  /* "--global-batch", or "PROFILE" for a positional argument */
+    const char *value; /* the placeholder in the help, such as "N" */
+    cli_kind kind;
+    size_t offset; /* of the field, in the group's struct */
+    const char *help;
+    bool required;
+    const char *alias; /* "-o" */
+} cli_flag;
+
+/* Flags that fill one struct, which lies at `offset` in the command's arguments. */
+typedef struct {
+    const char *title;
+    const cli_flag *flags; /* ends with {0} */
+    size_t offset;
+} cli_group;
+
+typedef struct {
+    const char *name;
+    const char *summary;     /* one line, for the list of commands */
+    const char *usage;       /* what follows "baton NAME" */
+    const char *description; /* may be NULL */
+    const cli_group *groups; /* ends with {0} */
+    size_t arguments_size;
+    void (*set_defaults)(void *arguments); /* may be NULL; the struct starts zeroed */
+    baton_status (*run)(void *arguments, baton_error *err);
+    /* Set on commands that run under mpirun: `join` comes before the flags are read and returns
+     * the rank, and `leave` comes last. Only rank 0 prints help and errors. */
+    int (*join)(void);
+    void (*leave)(baton_status status);
+} cli_command;
+
+/* Fills `arguments` from the words after the command's name. */
+baton_status cli_parse(const cli_command *command, void *arguments, int argc, char **argv,
+                       baton_error *err);
+
+void cli_print_help(const cli_command *command, FILE *to);
+
+/* Prints a result to stdout and frees it. */
+baton_status cli_print_result(char *text, baton_error *err);
+
+/* The command line, quoted for a shell. */
+const char *cli_command_line(void);
+
+#endif

@@ -1,0 +1,17 @@
+# Each folder lists its commands. Command NAME is `cli_command_NAME`, defined in one source file.
+commands = []
+cli_sources = files('flags.c', 'help.c', 'main.c', 'output.c')
+
+subdir('planning')
+subdir('reporting')
+if with_runtime
+  subdir('training')
+  subdir('models')
+endif
+
+entries = []
+foreach name : commands
+  entries += 'X(@0@)'.format(name)
+endforeach
+configure_file(output: 'commands.h', configuration: {'CLI_COMMANDS(X)': ' '.join(entries)})
+cli_includes = include_directories('.')

@@ -1,0 +1,10 @@
+#include "cli.h"
+
+baton_status cli_print_result(char *text, baton_error *err)
+{
+    baton_status status = BATON_OK;
+    if (fputs(text, stdout) == EOF || fflush(stdout) != 0)
+        status = bt_fail_errno(err, BATON_ESYSTEM, "standard output", "write");
+    baton_string_free(text);
+    return status;
+}
