@@ -27,7 +27,7 @@ foreach folder : ['base', 'profile', 'cluster', 'plan', 'planner', 'report']
   subdir('src' / folder)
 endforeach
 if with_runtime
-  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime']
+  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime', 'inference', 'api']
     subdir('src' / folder)
   endforeach
 endif

@@ -21,7 +21,7 @@ foreach folder : ['base', 'profile', 'cluster', 'plan', 'planner', 'report']
   subdir(folder)
 endforeach
 if with_runtime
-  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime']
+  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime', 'inference', 'api']
     subdir(folder)
   endforeach
 endif

@@ -7,6 +7,8 @@ subdir('reporting')
 if with_runtime
   subdir('training')
   subdir('models')
+  subdir('inference')
+  subdir('bundles')
 endif
 
 entries = []
