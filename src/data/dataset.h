@@ -14,6 +14,9 @@ baton_status bt_dataset_open(bt_dataset **out, const baton_data_options *options
 void bt_dataset_free(bt_dataset *dataset);
 
 int64_t bt_dataset_size(const bt_dataset *dataset);
+/* The positions in the longest sample; 0 if the model has no ragged input. A model whose
+ * sequence length is this takes the same samples in less memory. */
+int bt_dataset_longest(const bt_dataset *dataset);
 /* Equal wherever the samples are equal. */
 uint64_t bt_dataset_fingerprint(const bt_dataset *dataset);
 /* A line for people, such as "4357 sequences of 256 byte tokens". */

@@ -1,1 +1,2 @@
-sources += files()
+headers += files('../../include/baton/data.h')
+sources += files('options.c')

@@ -1,1 +1,2 @@
 commands += []
+cli_sources += files('data_flags.c')

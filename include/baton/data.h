@@ -1,0 +1,28 @@
+/* Where samples come from. docs/data.md describes the formats. */
+#ifndef BATON_DATA_H
+#define BATON_DATA_H
+
+#include "baton/base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    size_t size;
+    /* A file, a folder, a pattern such as "train_*.bin", or several with commas between them.
+     * "INPUT=FILE" gives an IDX or .npy file to one of the model's inputs by name. */
+    const char *path;
+    /* "text", "jsonl", "shard", "safetensors", "csv", "idx" or "npy"; NULL to tell from the file */
+    const char *format;
+    const char *label;     /* CSV: the target's columns, with commas; NULL for the target's name */
+    const char *skip;      /* CSV: columns to leave out, with commas; may be NULL */
+    const char *tokenizer; /* a tokenizer.json, its folder, or "bytes"; NULL for the model's own */
+} baton_data_options;
+
+BATON_API void baton_data_options_init(baton_data_options *options, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
