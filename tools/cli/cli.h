@@ -55,6 +55,9 @@ baton_status cli_parse(const cli_command *command, void *arguments, int argc, ch
                        baton_error *err);
 
 void cli_print_help(const cli_command *command, FILE *to);
+/* `commands` ends with NULL. */
+void cli_print_man_page(const cli_command *const *commands, FILE *to);
+void cli_print_bash_completion(const cli_command *const *commands, FILE *to);
 
 /* Prints a result to stdout and frees it. */
 baton_status cli_print_result(char *text, baton_error *err);

@@ -101,6 +101,14 @@ int main(int argc, char **argv)
         printf("baton %s\n", baton_version());
         return EXIT_SUCCESS;
     }
+    if (strcmp(argv[1], "--man-page") == 0) {
+        cli_print_man_page(commands, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--bash-completion") == 0) {
+        cli_print_bash_completion(commands, stdout);
+        return EXIT_SUCCESS;
+    }
 
     record_command_line(argc, argv);
     bt_hint hint = {.typed = argv[1]};
