@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "layers/tensor.h"
 
-enum { BT_MAX_INPUTS = 8, BT_MAX_WEIGHTS = 8 };
+enum { BT_MAX_INPUTS = 8, BT_MAX_WEIGHTS = 16 };
 
 /* How a weight starts when no file holds it. */
 typedef struct {
@@ -120,5 +120,8 @@ enum { BT_IGNORED = -100 }; /* a target that does not count */
 
 /* The op table of a type. An unknown one fails with a hint. */
 baton_status bt_layer_type_find(const bt_layer_ops **out, const char *type, baton_error *err);
+
+/* Adds a type for the rest of the process. Borrows `ops`. A name in use is refused. Thread-safe. */
+baton_status bt_layer_type_register(const bt_layer_ops *ops, baton_error *err);
 
 #endif

@@ -1,1 +1,4 @@
-sources += files()
+sources += files(
+  'setup.c',
+  'types.c',
+)

@@ -1,0 +1,43 @@
+/* Matrix products. */
+#ifndef BT_KERNELS_GEMM_H
+#define BT_KERNELS_GEMM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Row-major memory with `stride` floats from row to row. If `transposed`, the operand is the
+ * transpose of what is stored. */
+typedef struct {
+    const float *data;
+    int64_t stride;
+    bool transposed;
+} bt_matrix;
+
+static inline bt_matrix bt_plain(const float *data, int64_t stride)
+{
+    return (bt_matrix){data, stride, false};
+}
+
+static inline bt_matrix bt_transposed(const float *data, int64_t stride)
+{
+    return (bt_matrix){data, stride, true};
+}
+
+/* c[m, n] = a[m, k] b[k, n] + bias + addend. Any size may be 0. */
+typedef struct {
+    int64_t m, n, k;
+    bt_matrix a, b;
+    float *c;
+    int64_t c_stride;
+    const float *bias;   /* [n], added to every row; or NULL */
+    const float *addend; /* laid out like `c`, and may be `c`, to accumulate; or NULL */
+} bt_product;
+
+/* Runs on bt_threads() threads, or on the calling one inside a parallel region. Never fails. */
+void bt_gemm(const bt_product *product);
+
+/* out[c] (+)= the sum over r of x[r * stride + c]: the gradient of a bias. Threaded likewise. */
+void bt_column_sums(float *out, const float *x, int64_t rows, int64_t columns, int64_t stride,
+                    bool accumulate);
+
+#endif

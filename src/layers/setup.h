@@ -1,0 +1,68 @@
+/* What the `setup` functions of layer types share. Failures go through bt_json_fail at `at`. */
+#ifndef BT_LAYERS_SETUP_H
+#define BT_LAYERS_SETUP_H
+
+#include "layers/layer.h"
+
+enum { BT_MAX_DIM = 1 << 30 }; /* the limit of any size given as an attribute */
+
+typedef struct {
+    char text[160];
+} bt_shape_text;
+
+/* "[256, 384]" or "int32 [<=256]", for messages. */
+bt_shape_text bt_shape_describe(const bt_shape *shape);
+bool bt_shape_equal(const bt_shape *a, const bt_shape *b);
+
+static inline bool bt_setup_failed(bt_json at)
+{
+    return at.reader->status != BATON_OK;
+}
+
+/* These return false if they fail, or if an earlier read did. */
+bool bt_expect_inputs(const bt_layer *layer, bt_json at, int least, int most);
+bool bt_expect_dtype(const bt_layer *layer, bt_json at, int input, bt_dtype dtype);
+/* The input is float32 and its last dimension has a fixed size. */
+bool bt_expect_rows(const bt_layer *layer, bt_json at, int input);
+bool bt_expect_shape(const bt_layer *layer, bt_json at, int input, const bt_shape *shape);
+
+/* Sets `layer->config` to zeroed memory and returns it. NULL, with the reader failed, if there is
+ * none. */
+void *bt_layer_configure(bt_layer *layer, bt_json at, bt_arena *arena, size_t size);
+/* Fails the reader if the arena has run out of memory. Returns whether all is still well. */
+bool bt_expect_memory(bt_json at, const bt_arena *arena);
+
+/* Appends a slot named "<layer>.<role>" and returns its index. Borrows `role`. */
+int bt_layer_add_weight(bt_layer *layer, bt_arena *arena, const char *role, bt_shape shape,
+                        bt_init init);
+
+static inline bt_shape bt_vector_shape(int64_t count)
+{
+    return (bt_shape){.rank = 1, .dims = {count}};
+}
+
+static inline bt_shape bt_matrix_shape(int64_t rows, int64_t columns)
+{
+    return (bt_shape){.rank = 2, .dims = {rows, columns}};
+}
+
+/* A tensor seen as rows: its last dimension, and how many of those a batch has. */
+static inline int64_t bt_width(const bt_shape *shape)
+{
+    return shape->dims[shape->rank - 1];
+}
+
+static inline int64_t bt_batch_rows(const bt_shape *shape, const bt_batch *batch)
+{
+    return bt_batch_elements(shape, batch) / bt_width(shape);
+}
+
+static inline int64_t bt_most_rows(const bt_shape *shape, int samples)
+{
+    return bt_shape_elements(shape) / bt_width(shape) * samples;
+}
+
+/* The key of the random numbers that a layer draws for one sample. */
+uint64_t bt_sample_key(const bt_layer *layer, const bt_batch *batch, int sample);
+
+#endif
