@@ -1,0 +1,33 @@
+#include "model/samples.h"
+
+#include "base/common.h"
+
+static void fill_default(void *values, const bt_model_input *input, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (input->shape.dtype == BT_INT32)
+            ((int32_t *)values)[i] = (int32_t)input->default_value;
+        else
+            ((float *)values)[i] = (float)input->default_value;
+    }
+}
+
+baton_status bt_samples_create(bt_samples *out, const baton_model *model, int capacity,
+                               bt_arena *arena, baton_error *err)
+{
+    if ((int64_t)capacity * model->sequence_length > INT32_MAX)
+        return bt_fail_input(err, "a batch of %d samples of %d positions has more than 2^31 in all",
+                             capacity, model->sequence_length);
+    *out = (bt_samples){
+        .offsets = BT_NEW(arena, int32_t, (size_t)capacity + 1),
+        .inputs = BT_NEW(arena, void *, model->input_count),
+    };
+    for (int i = 0; i < model->input_count && !arena->failed; i++) {
+        const bt_model_input *input = &model->inputs[i];
+        int64_t each = bt_shape_elements(&input->shape);
+        out->inputs[i] = bt_arena_alloc(arena, (size_t)capacity, (size_t)each * BT_ELEMENT_BYTES);
+        if (out->inputs[i] && input->has_default)
+            fill_default(out->inputs[i], input, capacity * each);
+    }
+    return arena->failed ? bt_fail_memory(err) : BATON_OK;
+}
