@@ -3,7 +3,14 @@
 #define BT_PLAN_PLAN_H
 
 #include "base/memory.h"
+#include "baton/plan.h"
 #include "profile/profile.h"
+
+enum {
+    BT_MAX_STAGES = 4096,
+    BT_MAX_MICRO_BATCHES = 1 << 20,
+    BT_MAX_STAGE_BATCHES = 1 << 22, /* stages times micro-batches */
+};
 
 typedef enum {
     BT_FORWARD,         /* F */
@@ -34,10 +41,13 @@ typedef struct {
 
 typedef struct {
     double step_seconds, speedup, lower_bound_seconds;
+    double estimate_seconds; /* the closed form, beside the simulated step */
+    double one_device_seconds;
     double *peak_memory_bytes; /* for each program; NULL if the plan has not been priced */
+    bool fits;
 } bt_prediction;
 
-typedef struct baton_plan {
+struct baton_plan {
     bt_arena arena;     /* owns the plan and all that it points to */
     const char *source; /* the file's path, for messages */
     int global_batch, micro_batch;
@@ -47,7 +57,43 @@ typedef struct baton_plan {
     bt_program *programs; /* for each device; none in a hand-written plan until it is completed */
     int program_count;
     bt_prediction predicted;
-} baton_plan;
+
+    /* What the plan was searched for or last priced with. The documents are a whole profile file
+     * and cluster file; they are NULL in a hand-written plan until it is priced. */
+    baton_plan_options options;
+    struct json_t *profile_json, *cluster_json;
+
+    const char *search_notes; /* lines from the search for baton_plan_describe; may be NULL */
+};
+
+/* A plan with no stages. Fill it with BT_PUSH and its arena. */
+baton_status bt_plan_create(baton_plan **out, const char *source, int global_batch, int micro_batch,
+                            baton_error *err);
+
+/* Appends a stage of the profile's nodes `first` to `end - 1` on a copy of `devices`. NULL if
+ * memory ran out. The result is valid until the next stage is added. */
+bt_stage *bt_plan_add_stage(baton_plan *plan, const baton_profile *profile, int first, int end,
+                            const int *devices, int device_count);
+
+/* Copies options, and the strings in them, into the plan. */
+void bt_plan_record_options(baton_plan *plan, const baton_plan_options *options);
+
+static inline int bt_plan_micro_batches(const baton_plan *plan)
+{
+    return plan->global_batch / plan->micro_batch;
+}
+
+/* A pass in PyTorch's notation, such as "2F13". */
+typedef struct {
+    char text[24];
+} bt_pass_name;
+
+bt_pass_name bt_show_pass(bt_pass pass);
+
+/* Checks all but the programs, and fills `stage_of` for each of the profile's nodes; an input that
+ * no stage lists gets -1. */
+baton_status bt_plan_locate(int *stage_of, const baton_plan *plan, const baton_profile *profile,
+                            int device_count, baton_error *err);
 
 /* Proves that the plan covers this profile on `device_count` devices: every node in one stage,
  * every pass once and in order, and no deadlock. */

@@ -1,0 +1,94 @@
+/* Plans: finding the fastest way to spread a model over a cluster, and pricing a given way.
+ * Every call is deterministic: its result depends on its arguments alone, never on the number of
+ * threads or the machine's speed. None is collective. */
+#ifndef BATON_PLAN_H
+#define BATON_PLAN_H
+
+#include "baton/base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct baton_plan baton_plan;
+struct baton_profile;
+struct baton_cluster;
+
+typedef struct {
+    size_t size;
+
+    /* What a step costs beyond the profile's figures. */
+    double optimizer_scale;       /* weights, gradients and state over weights; 0 means 4 (Adam) */
+    double optimizer_seconds;     /* added to each step, for a profile that lacks the update */
+    double activation_per_sample; /* bytes over the whole model; 0 keeps the profile's */
+
+    /* What to search. Only `global_batch` is required. */
+    int global_batch;
+    int micro_batch;       /* 0 lets the planner choose */
+    int min_micro_batch;   /* the smallest that it may choose */
+    int stages;            /* 0 lets the planner choose */
+    const char *schedule;  /* "auto" (the default), "gpipe", "1f1b", "interleaved", "zb" or "zbv" */
+    const char *recompute; /* "auto" (the default: where it helps to fit), "never" or "always" */
+    const char *cuts;      /* "NODE,NODE": each of these nodes begins a stage; may be NULL */
+    const char *target;    /* search only what this framework can run; may be NULL */
+    bool straight;         /* no replicas */
+    bool pipeline_only;    /* no device runs the whole model */
+    bool use_all_devices;  /* leave no device without a stage, even where that is faster */
+
+    /* What baton_plan_describe adds for a plan that was searched for. */
+    bool explain; /* the bottleneck, and the dynamic program's table */
+    int top;      /* this many of the best plans */
+} baton_plan_options;
+
+BATON_API void baton_plan_options_init(baton_plan_options *options, size_t size);
+
+/* Searches for the plan with the shortest step that fits the devices' memory. The result is
+ * complete, verified and priced. If nothing fits, it fails with BATON_EINPUT, and the message says
+ * which stage is short by how much and how many devices would do. */
+BATON_API baton_status baton_plan_search(baton_plan **out, const struct baton_profile *profile,
+                                         const struct baton_cluster *cluster,
+                                         const baton_plan_options *options, baton_error *err);
+
+/* Reads a plan file. A hand-written one may stop after its stages. */
+BATON_API baton_status baton_plan_load(baton_plan **out, const char *path, baton_error *err);
+
+/* Makes a plan ready to run: writes its programs from its schedule if it has none, verifies it,
+ * and predicts its time and memory. Of `options`, which may be NULL, only the costs count; one
+ * that is 0 keeps the value that the plan was made with. A plan that does not fit is priced too. */
+BATON_API baton_status baton_plan_price(baton_plan *plan, const struct baton_profile *profile,
+                                        const struct baton_cluster *cluster,
+                                        const baton_plan_options *options, baton_error *err);
+
+/* Fails with BATON_EINPUT, naming the stage and the shortfall, if a priced plan does not fit. */
+BATON_API baton_status baton_plan_check_memory(const baton_plan *plan,
+                                               const struct baton_cluster *cluster,
+                                               baton_error *err);
+
+BATON_API baton_status baton_plan_save(const baton_plan *plan, const char *path, baton_error *err);
+
+typedef enum {
+    BATON_PLAN_BRIEF = 0,           /* a line for the plan and one for each stage */
+    BATON_PLAN_FULL = 1,            /* also memory, baselines, bound and assumptions */
+    BATON_PLAN_JSON = 2,            /* the plan file */
+    BATON_PLAN_PREDICTION_JSON = 3, /* its "predicted" object */
+} baton_plan_view;
+
+/* Describes a plan that was priced on this profile and cluster. Release `*out` with
+ * baton_string_free. */
+BATON_API baton_status baton_plan_describe(char **out, const baton_plan *plan,
+                                           const struct baton_profile *profile,
+                                           const struct baton_cluster *cluster,
+                                           baton_plan_view view, baton_error *err);
+
+BATON_API int baton_plan_stage_count(const baton_plan *plan);
+BATON_API int baton_plan_micro_batch(const baton_plan *plan);
+/* These are 0 until the plan has been priced. */
+BATON_API double baton_plan_step_seconds(const baton_plan *plan);
+BATON_API double baton_plan_peak_memory(const baton_plan *plan, int device);
+
+BATON_API void baton_plan_free(baton_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
