@@ -8,6 +8,7 @@ sources += files(
   'memory.c',
   'names.c',
   'random.c',
+  'table.c',
   'text.c',
   'units.c',
   'version.c',
