@@ -2,7 +2,11 @@
 #ifndef BT_CLUSTER_CLUSTER_H
 #define BT_CLUSTER_CLUSTER_H
 
+#include "base/json.h"
 #include "base/memory.h"
+#include "baton/cluster.h"
+
+enum { BT_CLUSTER_MAX_DEVICES = 65536, BT_CLUSTER_MAX_FILE_BYTES = 64 << 20 };
 
 /* A full-duplex port. A message moves at the lower rate of its two ports, after the higher
  * latency. */
@@ -12,6 +16,7 @@ typedef struct {
 } bt_port;
 
 typedef enum { BT_DEVICE_CPU, BT_DEVICE_GPU } bt_device_kind;
+extern const char *const bt_device_kind_names[]; /* ends with NULL */
 
 typedef struct {
     const char *name;
@@ -26,10 +31,11 @@ typedef struct {
 typedef struct {
     const char *name;
     int first_device, device_count;
-    bt_port port; /* to other hosts, shared by all its devices */
+    bt_port port;            /* to other hosts, shared by all its devices */
+    const char *description; /* its hardware in a line; NULL, or a string in the cluster's arena */
 } bt_host;
 
-typedef struct baton_cluster {
+struct baton_cluster {
     bt_arena arena; /* owns the cluster and all that it points to */
     bt_host *hosts;
     int host_count;
@@ -37,17 +43,31 @@ typedef struct baton_cluster {
     int device_count;
     const char **notes; /* where figures came from and which were assumed, a sentence each */
     int note_count;
-} baton_cluster;
+};
 
 /* An empty cluster. Add a host, then its devices, and so on. The adders return NULL if memory
- * ran out, and their result is valid until the next one of its kind is added. */
+ * ran out, and their result is valid until the next one of its kind is added. They copy the
+ * name; NULL gives a numbered one. */
 baton_status bt_cluster_create(baton_cluster **out, baton_error *err);
 bt_host *bt_cluster_add_host(baton_cluster *cluster, const char *name, bt_port port);
 /* Adds a CPU device of speed 1 and unlimited memory to the last host. */
 bt_device *bt_cluster_add_device(baton_cluster *cluster, const char *name, bt_port port);
+/* Adds a note, unless the cluster has the same one. */
 void bt_cluster_note(baton_cluster *cluster, const char *format, ...) BT_PRINTF(2, 3);
 
 /* The rate and latency of a message between two different devices. */
 bt_port bt_cluster_link(const baton_cluster *cluster, int from, int to);
+
+/* A copy with `device_count` devices: the first ones, or all and then more hosts like these. */
+baton_status bt_cluster_resize(baton_cluster **out, const baton_cluster *cluster, int device_count,
+                               baton_error *err);
+
+/* The cluster as its file holds it. NULL if memory ran out. */
+json_t *bt_cluster_to_json(const baton_cluster *cluster);
+/* Reads that back, from a whole document or from a member of one. */
+baton_status bt_cluster_from_json(baton_cluster **out, bt_json root);
+
+/* What `baton cluster --json` prints: every host and device spelled out. */
+json_t *bt_cluster_summary(const baton_cluster *cluster);
 
 #endif

@@ -1,1 +1,9 @@
-sources += files()
+headers += files('../../include/baton/profile.h')
+sources += files(
+  'describe.c',
+  'file.c',
+  'finish.c',
+  'json.c',
+  'pipedream.c',
+  'profile.c',
+)

@@ -2,8 +2,20 @@
 #ifndef BT_PROFILE_PROFILE_H
 #define BT_PROFILE_PROFILE_H
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/names.h"
+#include "baton/profile.h"
+
+/* What a profile may hold. */
+enum {
+    BT_PROFILE_MAX_NODES = 100000,
+    BT_PROFILE_MAX_EDGES = 1000000,
+    BT_PROFILE_MAX_BATCH_SIZES = 64,
+    BT_PROFILE_MAX_FILE_BYTES = 128 << 20,
+};
+#define BT_PROFILE_MAX_SECONDS 1e6
+#define BT_PROFILE_MAX_BYTES 1e18
 
 /* One node at one micro-batch size. */
 typedef struct {
@@ -22,6 +34,7 @@ typedef struct {
     double parameter_bytes; /* its own weights, without tied ones */
     double frozen_bytes;    /* the part of them with no gradient, optimizer state or sync */
     bt_node_cost *costs;    /* one for each of the profile's batch sizes */
+    int line;               /* where a text file defines it, for messages; else 0 */
 
     /* Set by bt_profile_finish. */
     int *readers, reader_count;
@@ -36,7 +49,7 @@ typedef struct {
     int *nodes, node_count;
 } bt_profile_tie;
 
-typedef struct baton_profile {
+struct baton_profile {
     bt_arena arena;                     /* owns the profile and all that it points to */
     const char *source;                 /* the file's path, for messages */
     const char *model;                  /* a name for people */
@@ -47,24 +60,46 @@ typedef struct baton_profile {
     int tie_count;
     bt_names node_names;
 
+    const char *device; /* what a speed of 1 stands for; may be NULL */
+    bool estimate;      /* computed, not measured: say so wherever its figures are shown */
+    const char **notes; /* how it was made, a sentence each */
+    int note_count;
+
     /* What the profiler knows of the framework that will run the plan. Zero where it is silent. */
     double update_seconds_per_byte; /* the optimizer step, for each trainable byte */
     double device_overhead_bytes;   /* what a process holds before it has any model */
+    double optimizer_scale;         /* weights, gradients and state, as a multiple of the weights */
     /* The nodes came from baton's own layer graph. Stages must then follow the nodes' order, which
      * fixes the order of gradient sums, and the optimizer is sharded: gradients are reduced and
      * scattered during the backward pass, each holder updates its share once all have finished,
      * and the weights are then gathered. */
     bool native;
-} baton_profile;
+};
 
 /* An empty profile for a reader or profiler to fill, with BT_PUSH and the profile's arena. */
 baton_status bt_profile_create(baton_profile **out, const char *source, baton_error *err);
 
+/* Appends a node with zeroed costs for each batch size, so set those first. The strings are copied.
+ * NULL if memory ran out; the result is valid until the next node is added. */
+bt_profile_node *bt_profile_add_node(baton_profile *profile, const char *name, const char *label);
+/* Makes `node` read the output of node number `input`. */
+void bt_profile_add_input(baton_profile *profile, bt_profile_node *node, int input);
+void bt_profile_note(baton_profile *profile, const char *format, ...) BT_PRINTF(2, 3);
+
 /* Checks the figures, refuses cycles and repeated names, sorts the nodes (an order that is
- * already topological is kept) and sets the derived fields. */
+ * already topological is kept) and sets the derived fields. It also reports an allocation in the
+ * profile's arena that failed earlier. */
 baton_status bt_profile_finish(baton_profile *profile, baton_error *err);
 
 /* A node's cost at any micro-batch size: interpolated, or scaled from the nearest size. */
 bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_batch);
+
+/* Every weight once, tied ones included. */
+double bt_profile_parameter_bytes(const baton_profile *profile);
+
+/* The profile as its file holds it. NULL if memory ran out. */
+json_t *bt_profile_to_json(const baton_profile *profile);
+/* Reads that back, from a whole document or from a member of one. */
+baton_status bt_profile_from_json(baton_profile **out, bt_json root, int profile_batch);
 
 #endif

@@ -1,1 +1,2 @@
-commands += []
+commands += ['cluster']
+cli_sources += files('cluster.c', 'inputs.c')

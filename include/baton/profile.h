@@ -1,0 +1,35 @@
+/* A profile: a model as the planner sees it, a graph of layers with their times and sizes. */
+#ifndef BATON_PROFILE_H
+#define BATON_PROFILE_H
+
+#include "baton/base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct baton_profile baton_profile;
+
+/* Reads baton's JSON format or PipeDream's text format. `profile_batch` is the batch size that
+ * the figures were measured at; it may be 0 if the file states it. */
+BATON_API baton_status baton_profile_load(baton_profile **out, const char *path, int profile_batch,
+                                          baton_error *err);
+/* Writes the JSON format, atomically. */
+BATON_API baton_status baton_profile_save(const baton_profile *profile, const char *path,
+                                          baton_error *err);
+BATON_API void baton_profile_free(baton_profile *profile);
+
+/* Nodes are numbered in an order in which they can run. A name lives as long as its profile, and
+ * is NULL for a number out of range. */
+BATON_API int baton_profile_node_count(const baton_profile *profile);
+BATON_API const char *baton_profile_node_name(const baton_profile *profile, int node);
+
+/* A table of the nodes for people, or with `json` the text of the profile's file. Release `*out`
+ * with baton_string_free. */
+BATON_API baton_status baton_profile_describe(char **out, const baton_profile *profile, bool json,
+                                              baton_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
