@@ -21,7 +21,7 @@ typedef struct {
     bool rslora;    /* the scale is alpha / sqrt(rank) instead */
     double dropout; /* on the input of a linear layer's residual; 0 */
     /* Endings of module names, as "q_proj,v_proj", or "all-linear". NULL gives PEFT's default for
-     * the architecture, and every linear layer and table of a layer graph. */
+     * the architecture, and "all-linear" for a layer graph. */
     const char *targets;
     /* Pinned rows, as "3,7,20-29": only these rows of each targeted table get a u. May be NULL. */
     const char *rows;

@@ -79,6 +79,7 @@ typedef struct bt_layer bt_layer;
 typedef struct {
     const char *type;
     const char *const *attributes; /* the keys that `setup` reads; ends with NULL */
+    bool is_source;                /* it takes no inputs, so a graph gives it none by default */
 
     /* Given the name and the input shapes, reads the attributes and sets the output shape, the
      * weights and `config`, allocating from `arena`. It reports through bt_json_fail. */

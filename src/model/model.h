@@ -3,14 +3,22 @@
 #ifndef BT_MODEL_MODEL_H
 #define BT_MODEL_MODEL_H
 
-#include "base/names.h"
+#include "base/common.h"
+#include "baton/model.h"
 #include "layers/layer.h"
+#include "model/safetensors.h"
 
 typedef struct {
     const char *name;
     bt_shape shape;
     bt_init init;
     bool trainable;
+    bool is_buffer; /* a constant, which never trains and which a weights file may leave out */
+    /* Its first values come from `values`, else from `stored`, else from `init`. */
+    const void *values;
+    const bt_safetensors *file;
+    const bt_stored_tensor *stored;
+    bt_stored_type saved_as;
 } bt_param;
 
 /* Tensors are numbered: first the model's inputs, then each layer's output. */
@@ -27,7 +35,10 @@ typedef struct {
     bt_layer layer;
     int inputs[BT_MAX_INPUTS]; /* tensors, all numbered lower than its own */
     int node;
-    uint64_t signature; /* equal for layers with the same type, attributes and shapes */
+    /* Equal for layers with the same type, attributes, shapes and trainable weights. */
+    uint64_t signature;
+    const char *module;  /* what its weights are named after */
+    json_t *description; /* its entry in the model's graph */
 } bt_model_layer;
 
 /* Consecutive layers that always share a stage: one node of the profile. */
@@ -40,13 +51,16 @@ typedef struct {
 /* An entry point: it runs only the layers that its outputs and losses depend on. */
 typedef struct {
     const char *name;
+    int *inputs, input_count;   /* the model's inputs that it reads, in their order */
     int *outputs, output_count; /* tensors */
     int *losses, loss_count;    /* layers; the loss is the sum of their means */
 } bt_method;
 
-typedef struct baton_model {
+struct baton_model {
     bt_arena arena;     /* owns the model and all that it points to */
     const char *source; /* the folder or file, for messages */
+    json_t *document;   /* the config or the graph, as it was given */
+    json_t *graph;      /* as a layer-graph file, with the adapter and the options applied */
     bt_model_input *inputs;
     int input_count;
     bt_model_layer *layers; /* in topological order */
@@ -63,7 +77,32 @@ typedef struct baton_model {
     bool is_adapted;     /* LoRA: it trains an adapter, and saves only that */
     /* Covers the graph and which parameters train, but not their values. */
     uint64_t fingerprint;
-} baton_model;
+
+    /* Set for Hugging Face models alone. Their inputs are `input_ids` and `targets`, which are
+     * already shifted. Their methods are `train`, `logits`, and `generate`, which gives the logits
+     * of each sample's last position. */
+    const struct bt_architecture *architecture;
+    int position_limit; /* the longest sequence that it was made for */
+
+    json_t *adapter_config; /* if it is adapted, in PEFT's form */
+    bt_safetensors **files; /* its open weight files, then the adapter's */
+    int file_count;
+    const bt_safetensors *adapter_file;
+};
+
+/* Loads a layer graph or a Hugging Face config that is already in memory, and does not change it.
+ * `source` names it in messages. Weights come from `options->weights` alone, under names that
+ * begin with `prefix`; other tensors in that file are ignored. `options` may be NULL. */
+baton_status bt_model_from_json(baton_model **out, const json_t *document, const char *source,
+                                const char *prefix, const baton_model_options *options,
+                                baton_error *err);
+
+/* The method's index. An unknown name fails with the list of methods. */
+baton_status bt_model_find_method(int *out, const baton_model *model, const char *name,
+                                  baton_error *err);
+
+/* Whether `name` has the first `length` bytes of `part` between dots, or at an end. */
+bool bt_name_has_part(const char *name, const char *part, size_t length);
 
 static inline int bt_model_tensor_count(const baton_model *model)
 {
@@ -76,17 +115,28 @@ static inline const bt_shape *bt_model_tensor_shape(const baton_model *model, in
                                        : &model->layers[tensor - model->input_count].layer.shape;
 }
 
+static inline const char *bt_model_tensor_name(const baton_model *model, int tensor)
+{
+    return tensor < model->input_count ? model->inputs[tensor].name
+                                       : model->layers[tensor - model->input_count].layer.name;
+}
+
 /* Fills `out` with a parameter's first values: from the model's files, or drawn from the seed and
  * its name. Leaves no file pages resident. */
 baton_status bt_model_read_param(const baton_model *model, int param, uint64_t seed, void *out,
                                  baton_error *err);
+
+/* The same for `count` elements, from element `first` on. */
+baton_status bt_model_read_range(const baton_model *model, int param, uint64_t seed, int64_t first,
+                                 int64_t count, void *out, baton_error *err);
 
 /* Copies `count` elements of a parameter, from element `first` on. */
 typedef baton_status bt_param_source(void *context, int param, int64_t first, int64_t count,
                                      void *out, baton_error *err);
 
 /* Writes a folder that baton and the model's own ecosystem load: a Hugging Face or PEFT folder, or
- * a graph file with its weights. Takes the values from `source` a few megabytes at a time. */
+ * a graph file with its weights. Takes the values from `source` a few megabytes at a time. A new
+ * folder appears whole or not at all; in an existing one each file does, and other files stay. */
 baton_status bt_model_save(const baton_model *model, const char *folder, bt_param_source *source,
                            void *context, baton_error *err);
 

@@ -1,1 +1,2 @@
 commands += []
+cli_sources += files('model_flags.c')

@@ -1,0 +1,88 @@
+/* The table of architectures. A new one takes one entry in ARCHITECTURES. */
+#include "base/common.h"
+#include "base/text.h"
+#include "model/architectures/lm.h"
+#include "model/graph/graph.h"
+
+#define ARCHITECTURES(X) X(gpt2) X(llama) X(mistral) X(qwen2) X(gemma) X(gemma2) X(phi3)
+
+#define DECLARE(name) extern const bt_architecture bt_##name##_architecture;
+#define ENTRY(name) &bt_##name##_architecture,
+ARCHITECTURES(DECLARE)
+static const bt_architecture *const architectures[] = {ARCHITECTURES(ENTRY)};
+
+enum { DEFAULT_SEQUENCE_LIMIT = 1024 };
+
+static const bt_architecture *find_architecture(bt_json at)
+{
+    const char *type = bt_json_string(at, "");
+    char supported[256] = "";
+    for (int i = 0; i < BT_COUNT(architectures); i++) {
+        if (strcmp(type, architectures[i]->model_type) == 0)
+            return architectures[i];
+        size_t used = strlen(supported);
+        bt_format(supported + used, sizeof supported - used, "%s%s", i ? ", " : "",
+                  architectures[i]->model_type);
+    }
+    bt_json_fail(at, "'%.100s' is not supported (supported: %s)", type, supported);
+    return NULL;
+}
+
+static void refuse_common_options(bt_json config)
+{
+    static const char *const unsupported[] = {"quantization_config", "pruned_heads",
+                                              "add_cross_attention", "is_encoder_decoder",
+                                              "use_bidirectional_attention"};
+    for (int i = 0; i < BT_COUNT(unsupported); i++)
+        bt_config_refuse(config, unsupported[i]);
+    if (!bt_json_bool(bt_json_get(config, "is_causal"), true))
+        bt_json_fail(bt_json_get(config, "is_causal"), "only causal models are supported");
+
+    bt_json classes = bt_json_get(config, "architectures");
+    const char *name = bt_json_string(bt_json_at(classes, 0), "");
+    if (strstr(name, "For") && !bt_ends_with(name, "ForCausalLM"))
+        bt_json_fail(classes, "'%.100s' is not supported; only causal language models are", name);
+}
+
+static json_t *describe_input(const char *name, int length)
+{
+    return json_pack("{s:s, s:s, s:[i], s:b}", "name", name, "dtype", "int32", "shape", length,
+                     "ragged", true);
+}
+
+static int choose_length(const bt_lm *lm, bt_json config, int asked)
+{
+    if (lm->learns_positions && asked > lm->position_limit)
+        bt_json_fail(config, "the model has %d positions, too few for a sequence length of %d",
+                     lm->position_limit, asked);
+    return asked ? asked : BT_MIN(lm->position_limit, DEFAULT_SEQUENCE_LIMIT);
+}
+
+baton_status bt_architecture_describe(bt_described_model *out, json_t *config, const char *path,
+                                      int sequence_length, baton_error *err)
+{
+    bt_json_reader reader = {.file = path, .err = err};
+    bt_json root = bt_json_root(&reader, config);
+    *out =
+        (bt_described_model){.architecture = find_architecture(bt_json_need(root, "model_type"))};
+    refuse_common_options(root);
+    if (!out->architecture || reader.status != BATON_OK)
+        return reader.status;
+
+    bt_lm lm = {.architecture = out->architecture, .layers = json_array()};
+    out->architecture->describe(&lm, root);
+    int length = choose_length(&lm, root, sequence_length);
+    if (bt_expect_memory(root, &lm.arena)) {
+        out->position_limit = lm.position_limit;
+        out->graph = json_pack(
+            "{s:s, s:i, s:[o, o], s:O, s:O}", "format", BT_GRAPH_FORMAT, "version",
+            BT_GRAPH_VERSION, "inputs", describe_input(BT_LM_IDS, length),
+            describe_input(BT_LM_TARGETS, length), "layers", lm.layers, "methods", lm.methods);
+        if (!out->graph)
+            reader.status = bt_fail_memory(err);
+    }
+    json_decref(lm.layers);
+    json_decref(lm.methods);
+    bt_arena_free(&lm.arena);
+    return reader.status;
+}

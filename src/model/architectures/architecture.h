@@ -1,0 +1,39 @@
+/* Hugging Face architectures. Each turns a config.json into a layer graph. */
+#ifndef BT_MODEL_ARCHITECTURES_ARCHITECTURE_H
+#define BT_MODEL_ARCHITECTURES_ARCHITECTURE_H
+
+#include "model/model.h"
+
+#define BT_CONFIG_FILE "config.json"
+#define BT_HEAD_MODULE "lm_head"
+#define BT_HEAD_WEIGHT BT_HEAD_MODULE ".weight"
+
+typedef struct bt_lm bt_lm;
+
+typedef struct bt_architecture {
+    const char *model_type;   /* as in config.json */
+    const char *class_name;   /* in transformers, with the head */
+    const char *body;         /* how the names of all weights but the head's begin */
+    const char *embedding;    /* the weight that a tied head shares */
+    const char *lora_targets; /* PEFT's default */
+    /* Adds the layers, and reports through bt_json_fail. */
+    void (*describe)(bt_lm *lm, bt_json config);
+} bt_architecture;
+
+typedef struct {
+    const bt_architecture *architecture;
+    json_t *graph; /* the caller's to release */
+    int position_limit;
+} bt_described_model;
+
+/* Refuses by name whatever the config asks for that is not implemented. `sequence_length` may be
+ * 0, for the default. */
+baton_status bt_architecture_describe(bt_described_model *out, json_t *config, const char *path,
+                                      int sequence_length, baton_error *err);
+
+static inline bool bt_model_has_tied_head(const baton_model *model)
+{
+    return bt_names_find(&model->param_names, BT_HEAD_WEIGHT) < 0;
+}
+
+#endif

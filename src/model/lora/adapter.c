@@ -1,0 +1,197 @@
+/* Putting an adapter into a graph. */
+#include "model/lora/adapter.h"
+
+#include <math.h>
+
+#include "base/common.h"
+#include "layers/setup.h"
+#include "model/architectures/architecture.h"
+#include "model/config.h"
+#include "model/graph/graph.h"
+#include "model/lora/targets.h"
+
+enum { DEFAULT_RANK = 8, PEFT_DEFAULT_ALPHA = 8 };
+
+static const baton_lora_options defaults = {.size = sizeof defaults, .rank = DEFAULT_RANK};
+
+void baton_lora_options_init(baton_lora_options *options, size_t size)
+{
+    bt_options_init(options, size, &defaults);
+}
+
+baton_status bt_lora_options_read(baton_lora_options *out, const baton_lora_options *given,
+                                  baton_error *err)
+{
+    *out = defaults;
+    if (given)
+        bt_options_copy(out, given);
+    if (out->rank < 1 || out->rank > BT_MAX_LORA_RANK)
+        return bt_fail_input(err, "the LoRA rank must be from 1 to %d, not %d", BT_MAX_LORA_RANK,
+                             out->rank);
+    if (!(out->alpha >= 0 && out->alpha <= INT32_MAX))
+        return bt_fail_input(err, "LoRA's alpha must be a positive number, not %g", out->alpha);
+    if (!(out->dropout >= 0 && out->dropout < 1))
+        return bt_fail_input(err, "LoRA's dropout must be at least 0 and below 1, not %g",
+                             out->dropout);
+    if (out->alpha == 0)
+        out->alpha = out->rank;
+    return BATON_OK;
+}
+
+double bt_lora_scale(double alpha, int rank, bool rslora)
+{
+    return alpha / (rslora ? sqrt(rank) : rank);
+}
+
+static json_t *describe_targets(const char *list)
+{
+    if (strcmp(list, BT_ALL_LINEAR) == 0)
+        return json_string(list);
+    json_t *targets = json_array();
+    if (bt_json_append_list(targets, list))
+        return targets;
+    json_decref(targets);
+    return NULL;
+}
+
+baton_status bt_adapter_create(bt_adapter *out, const baton_lora_options *given, baton_error *err)
+{
+    baton_lora_options options;
+    baton_status status = bt_lora_options_read(&options, given, err);
+    if (status != BATON_OK)
+        return status;
+    json_t *alpha = options.alpha == floor(options.alpha) ? json_integer((json_int_t)options.alpha)
+                                                          : json_real(options.alpha);
+    bt_format(out->source, sizeof out->source, "LoRA");
+    out->rows = options.rows;
+    out->config = json_pack("{s:s, s:i, s:o, s:f, s:b, s:s, s:o}", "peft_type", "LORA", "r",
+                            options.rank, "lora_alpha", alpha, "lora_dropout", options.dropout,
+                            "use_rslora", options.rslora, "bias", "none", "target_modules",
+                            options.targets ? describe_targets(options.targets) : json_null());
+    return out->config ? BATON_OK : bt_fail_memory(err);
+}
+
+void bt_adapter_free(bt_adapter *adapter)
+{
+    json_decref(adapter->config);
+    bt_safetensors_close(adapter->file);
+}
+
+/* Fails with the endings that the model does have. */
+static void fail_unmatched(bt_json at, const bt_projections *list, const char *what,
+                           const char *typed)
+{
+    bt_hint hint = {.typed = typed};
+    bt_names seen = {0};
+    char known[400] = "";
+    for (int i = 0; i < list->count; i++) {
+        const char *module = list->items[i].module, *dot = strrchr(module, '.');
+        const char *ending = dot ? dot + 1 : module;
+        if (bt_names_find(&seen, ending) >= 0 || !bt_names_put(&seen, ending, 0))
+            continue;
+        size_t used = strlen(known);
+        bt_format(known + used, sizeof known - used, "%s%s", used ? ", " : "", ending);
+        bt_hint_offer(&hint, ending);
+    }
+    bt_names_free(&seen);
+    bt_json_fail(at, "%s matches no linear layer or table (the model has: %s)%s", what,
+                 known[0] ? known : "none", typed[0] ? hint.text : "");
+}
+
+/* PEFT lets some entries of a list miss. In one that a user has just typed, a miss is a mistake. */
+static void check_each_target(bt_json config, const bt_projections *list)
+{
+    const json_t *targets = json_object_get(config.value, "target_modules");
+    for (size_t t = 0; t < json_array_size(targets); t++) {
+        const char *target = json_string_value(json_array_get(targets, t));
+        bool found = false;
+        for (int i = 0; i < list->count; i++)
+            found |= bt_module_ends_with(list->items[i].module, target);
+        char what[128];
+        bt_format(what, sizeof what, "the target '%.100s'", target);
+        if (!found)
+            fail_unmatched(config, list, what, target);
+    }
+}
+
+static bool name_factor(json_t *layer, const bt_projection *projection, const char *role,
+                        const char *ending)
+{
+    if (!json_is_object(json_object_get(layer, "weights")))
+        json_object_set_new(layer, "weights", json_object());
+    char key[2 * BT_GRAPH_MAX_NAME];
+    bt_format(key, sizeof key, "%s%s", projection->part, role);
+    return json_object_set_new(json_object_get(layer, "weights"), key,
+                               json_sprintf("%s%s", projection->module, ending)) == 0;
+}
+
+static json_t *describe_residual(bt_json config, const bt_projection *projection,
+                                 const char *pinned)
+{
+    const char *module = projection->module;
+    int rank = (int)bt_json_int(bt_setting_for(config, "r", "rank_pattern", module), 1,
+                                BT_MAX_LORA_RANK, DEFAULT_RANK);
+    double alpha = bt_json_number(bt_setting_for(config, "lora_alpha", "alpha_pattern", module), 0,
+                                  INT32_MAX, PEFT_DEFAULT_ALPHA);
+    bool rslora = bt_json_bool(bt_json_get(config, "use_rslora"), false);
+    double dropout = projection->is_table ? 0 : bt_config_rate(config, "lora_dropout", 0);
+
+    json_t *rows = NULL;
+    baton_error cause;
+    if (pinned && projection->is_table &&
+        bt_parse_rows(&rows, pinned, projection->in, &cause) != BATON_OK)
+        bt_json_fail(config, "the pinned rows of '%s': %s", module, cause.message);
+    return json_pack("{s:i, s:f, s:o*, s:o*}", "rank", rank, "scale",
+                     bt_lora_scale(alpha, rank, rslora), "dropout",
+                     dropout > 0 ? json_real(dropout) : NULL, "rows", rows);
+}
+
+static void adapt_targets(bt_json config, const baton_model *model, bt_projections *list,
+                          const char *pinned, bool has_head)
+{
+    bool any = false, any_table = false, any_in_out = false, done = true;
+    for (int i = 0; i < list->count; i++) {
+        const bt_projection *projection = &list->items[i];
+        if (!bt_is_targeted(config, projection, has_head))
+            continue;
+        if (projection->rank)
+            bt_json_fail(config, "'%s' already has LoRA factors in the graph", projection->module);
+        json_t *layer = model->layers[projection->layer].description;
+        done &= json_object_set_new(projection->holder, "lora",
+                                    describe_residual(config, projection, pinned)) == 0 &&
+                name_factor(layer, projection, "lora_a", BT_LORA_A) &&
+                name_factor(layer, projection, "lora_b", BT_LORA_B);
+        any = true;
+        any_table |= projection->is_table;
+        any_in_out |= projection->is_in_out && !projection->is_table;
+    }
+    if (!any)
+        fail_unmatched(config, list, "target_modules", "");
+    if (pinned && !any_table)
+        bt_json_fail(config, "pinned rows need an embedding table among the targets");
+    done &= json_object_set_new(config.value, "fan_in_fan_out", json_boolean(any_in_out)) == 0;
+    list->arena.failed |= !done;
+}
+
+baton_status bt_adapter_apply(const bt_adapter *adapter, const baton_model *model,
+                              const bt_architecture *architecture, baton_error *err)
+{
+    bt_projections list;
+    bt_json_reader reader = {adapter->source, err, bt_projections_list(&list, model, err)};
+    bt_json config = bt_json_root(&reader, adapter->config);
+    if (!bt_json_get(config, "target_modules").value)
+        list.arena.failed |= json_object_set_new(
+            config.value, "target_modules",
+            describe_targets(architecture ? architecture->lora_targets : BT_ALL_LINEAR));
+
+    if (bt_expect_memory(config, &list.arena) && !adapter->file)
+        check_each_target(config, &list);
+    if (bt_expect_memory(config, &list.arena))
+        adapt_targets(config, model, &list, adapter->rows, architecture != NULL);
+    json_object_del(model->graph, "freeze");
+    list.arena.failed |=
+        json_object_set_new(model->graph, "train_only", json_pack("[s, s]", "lora_A", "lora_B"));
+    bt_expect_memory(config, &list.arena);
+    bt_arena_free(&list.arena);
+    return reader.status;
+}

@@ -1,0 +1,24 @@
+/* How PEFT names an adapter's tensors. */
+#ifndef BT_MODEL_LORA_PEFT_H
+#define BT_MODEL_LORA_PEFT_H
+
+#include "model/lora/adapter.h"
+
+#define BT_PEFT_PREFIX "base_model.model."
+#define BT_PEFT_ROWS_KEY "baton.pinned_rows" /* in the weight file's metadata */
+
+/* `factor` is 'A' or 'B'. */
+static inline const char *bt_peft_key(bt_arena *arena, const bt_projection *projection, char factor)
+{
+    return bt_arena_printf(arena, BT_PEFT_PREFIX "%s.lora_%s%c%s", projection->module,
+                           projection->is_table ? "embedding_" : "", factor,
+                           projection->is_table ? "" : ".weight");
+}
+
+static inline const char *bt_peft_base_key(bt_arena *arena, const bt_projection *projection)
+{
+    return bt_arena_printf(arena, BT_PEFT_PREFIX "%s%s.weight", projection->module,
+                           projection->rank ? ".base_layer" : "");
+}
+
+#endif

@@ -1,0 +1,107 @@
+#include "model/lora/targets.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "base/text.h"
+#include "model/architectures/architecture.h"
+
+/* Python's re.fullmatch of `before` and `pattern`. */
+static bool matches(bt_json at, const char *before, const char *pattern, const char *module)
+{
+    bt_buffer whole = {0};
+    bt_buffer_printf(&whole, "%s(?:%s)", before, pattern);
+    int cause;
+    PCRE2_SIZE offset;
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)whole.data, PCRE2_ZERO_TERMINATED,
+                                     PCRE2_ANCHORED | PCRE2_ENDANCHORED, &cause, &offset, NULL);
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    if (code)
+        cause = pcre2_match(code, (PCRE2_SPTR)module, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL);
+    bool found = code && cause >= 0;
+    if (!found && cause != PCRE2_ERROR_NOMATCH) {
+        PCRE2_UCHAR text[128] = "";
+        pcre2_get_error_message(cause, text, sizeof text);
+        bt_json_fail(at, "'%.100s' is not a usable regular expression: %s", pattern, (char *)text);
+    }
+    pcre2_match_data_free(match);
+    pcre2_code_free(code);
+    bt_buffer_free(&whole);
+    return found;
+}
+
+bool bt_module_ends_with(const char *module, const char *ending)
+{
+    size_t length = strlen(module), tail = strlen(ending);
+    return bt_ends_with(module, ending) && (length == tail || module[length - tail - 1] == '.');
+}
+
+/* A selection is one regular expression, or a list of endings. */
+static bool selects(bt_json selection, const char *module)
+{
+    if (json_is_string(selection.value))
+        return selection.reader->status == BATON_OK &&
+               matches(selection, "", json_string_value(selection.value), module);
+    for (int i = 0; i < bt_json_length(selection); i++)
+        if (bt_module_ends_with(module, bt_json_string(bt_json_at(selection, i), "")))
+            return true;
+    return false;
+}
+
+static bool names_in_full(bt_json targets, const char *module)
+{
+    for (int i = 0; i < bt_json_length(targets); i++)
+        if (strcmp(module, bt_json_string(bt_json_at(targets, i), "")) == 0)
+            return true;
+    return false;
+}
+
+/* The first number between dots, or -1. */
+static int64_t block_index(const char *module)
+{
+    for (const char *dot = strchr(module, '.'); dot; dot = strchr(dot + 1, '.')) {
+        char *end;
+        int64_t index = strtoll(dot + 1, &end, 10);
+        if (isdigit((unsigned char)dot[1]) && *end == '.')
+            return index;
+    }
+    return -1;
+}
+
+static bool is_in_chosen_block(bt_json blocks, const char *module)
+{
+    if (json_is_number(blocks.value))
+        return bt_json_int(blocks, 0, INT32_MAX, 0) == block_index(module);
+    for (int i = 0; i < bt_json_length(blocks); i++)
+        if (bt_json_int(bt_json_at(blocks, i), 0, INT32_MAX, 0) == block_index(module))
+            return true;
+    return bt_json_length(blocks) == 0;
+}
+
+bool bt_is_targeted(bt_json config, const bt_projection *projection, bool has_head)
+{
+    const char *module = projection->module;
+    bt_json targets = bt_json_need(config, "target_modules");
+    if (selects(bt_json_get(config, "exclude_modules"), module))
+        return false;
+    if (!json_is_string(targets.value))
+        return names_in_full(targets, module) ||
+               (selects(targets, module) &&
+                is_in_chosen_block(bt_json_get(config, "layers_to_transform"), module));
+    if (strcmp(json_string_value(targets.value), BT_ALL_LINEAR) == 0)
+        return !projection->is_table && !(has_head && strcmp(module, BT_HEAD_MODULE) == 0);
+    return selects(targets, module);
+}
+
+bt_json bt_setting_for(bt_json config, const char *key, const char *table, const char *module)
+{
+    bt_json patterns = bt_json_get(config, table);
+    for (void *at = json_object_iter(patterns.value); at && config.reader->status == BATON_OK;
+         at = json_object_iter_next(patterns.value, at))
+        if (matches(patterns, "(?:.*\\.)?", json_object_iter_key(at), module))
+            return bt_json_get(patterns, json_object_iter_key(at));
+    return bt_json_get(config, key);
+}

@@ -1,0 +1,21 @@
+/* Which modules a PEFT config selects, and with what rank and scale. */
+#ifndef BT_MODEL_LORA_TARGETS_H
+#define BT_MODEL_LORA_TARGETS_H
+
+#include "model/lora/projection.h"
+
+#define BT_ALL_LINEAR "all-linear"
+
+enum { BT_MAX_LORA_RANK = 1 << 16 };
+
+/* Whether `ending` is the module's name, or what follows one of its dots. */
+bool bt_module_ends_with(const char *module, const char *ending);
+
+/* `has_head` is set for a language model, whose head "all-linear" leaves out. */
+bool bt_is_targeted(bt_json config, const bt_projection *projection, bool has_head);
+
+/* The value that a pattern table, such as "rank_pattern", gives a module; else the value of `key`.
+ */
+bt_json bt_setting_for(bt_json config, const char *key, const char *table, const char *module);
+
+#endif

@@ -1,0 +1,113 @@
+/* Writing a model's folder. */
+#include "model/save.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/common.h"
+#include "model/architectures/architecture.h"
+#include "model/graph/graph.h"
+#include "model/lora/adapter.h"
+#include "model/weights.h"
+
+static baton_status write_weights(const baton_model *model, const char *folder,
+                                  bt_param_source *source, void *context, baton_error *err)
+{
+    char path[PATH_MAX];
+    bt_saved_param *list = calloc((size_t)model->param_count + 1, sizeof *list);
+    if (!list)
+        return bt_fail_memory(err);
+    for (int p = 0; p < model->param_count; p++)
+        list[p] = (bt_saved_param){.name = model->params[p].name, .param = p};
+    baton_status status = bt_save_params(model, bt_path_join(path, folder, BT_WEIGHTS_FILE), list,
+                                         model->param_count, NULL, source, context, err);
+    free(list);
+    return status;
+}
+
+/* Writes the model's document with some keys replaced. Takes over `changes`. */
+static baton_status write_document(const baton_model *model, const char *folder, const char *name,
+                                   json_t *changes, baton_error *err)
+{
+    char path[PATH_MAX];
+    json_t *document = json_copy(model->document);
+    baton_status status = json_object_update_new(document, changes) == 0
+                              ? bt_json_save(bt_path_join(path, folder, name), document, 2, err)
+                              : bt_fail_memory(err);
+    json_decref(document);
+    return status;
+}
+
+static baton_status copy_companions(const baton_model *model, const char *folder, baton_error *err)
+{
+    static const char *const names[] = {
+        "tokenizer.json",     "tokenizer_config.json",
+        "tokenizer.model",    "special_tokens_map.json",
+        "added_tokens.json",  "vocab.json",
+        "merges.txt",         "chat_template.jinja",
+        "chat_template.json", "generation_config.json",
+    };
+    baton_status status = BATON_OK;
+    for (int i = 0; i < BT_COUNT(names) && status == BATON_OK; i++) {
+        char path[PATH_MAX];
+        bt_mapping file;
+        /* A file that cannot be read must not cost the weights. */
+        if (bt_file_map(&file, bt_path_join(path, model->source, names[i]), NULL) != BATON_OK)
+            continue;
+        status = bt_file_write(bt_path_join(path, folder, names[i]), file.data, file.size, err);
+        bt_file_unmap(&file);
+    }
+    return status;
+}
+
+/* transformers loads weights in the type that the config names: "torch_dtype" before version 5. */
+static json_t *describe_config_changes(const baton_model *model)
+{
+    bt_stored_type type = model->params[0].saved_as;
+    const char *dtype = type == BT_STORED_BF16  ? "bfloat16"
+                        : type == BT_STORED_F16 ? "float16"
+                                                : "float32";
+    return json_pack("{s:[s], s:s, s:s*, s:b}", "architectures", model->architecture->class_name,
+                     "dtype", dtype, "torch_dtype",
+                     json_object_get(model->document, "torch_dtype") ? dtype : NULL,
+                     "tie_word_embeddings", bt_model_has_tied_head(model));
+}
+
+static baton_status write_files(const baton_model *model, const char *folder,
+                                bt_param_source *source, void *context, baton_error *err)
+{
+    if (model->is_adapted)
+        return bt_adapter_save(model, folder, source, context, err);
+    baton_status status = write_weights(model, folder, source, context, err);
+    if (status != BATON_OK)
+        return status;
+    if (!model->architecture)
+        return write_document(model, folder, BT_GRAPH_FILE,
+                              json_pack("{s:s}", "weights", BT_WEIGHTS_FILE), err);
+    status = write_document(model, folder, BT_CONFIG_FILE, describe_config_changes(model), err);
+    return status == BATON_OK ? copy_companions(model, folder, err) : status;
+}
+
+baton_status bt_model_save(const baton_model *model, const char *folder, bt_param_source *source,
+                           void *context, baton_error *err)
+{
+    if (bt_is_folder(folder))
+        return write_files(model, folder, source, context, err);
+    if (!folder[0] || bt_path_exists(folder))
+        return bt_fail_input(err, "'%s' is not a folder", folder);
+
+    char staging[PATH_MAX];
+    int length = (int)strlen(folder);
+    while (folder[length - 1] == '/')
+        length--;
+    bt_format(staging, sizeof staging, "%.*s.%x.tmp", length, folder, (unsigned)getpid());
+    baton_status status = bt_make_folders(staging, err);
+    if (status != BATON_OK)
+        return status;
+    status = write_files(model, staging, source, context, err);
+    if (status == BATON_OK)
+        status = bt_rename(staging, folder, err);
+    if (status != BATON_OK)
+        bt_remove_tree(staging, NULL);
+    return status;
+}

@@ -1,0 +1,233 @@
+#include "model/weights.h"
+
+#include <dirent.h>
+#include <libgen.h>
+
+#include "base/common.h"
+#include "base/text.h"
+#include "model/architectures/architecture.h"
+#include "model/lora/projection.h"
+
+#define INDEX_FILE BT_WEIGHTS_FILE ".index.json"
+
+enum { MAX_INDEX_BYTES = 64 << 20, COMPARED_ELEMENTS = 4096 };
+
+static bool looks_like_weights(const char *name)
+{
+    static const char *const starts[] = {"pytorch_model", "model", "consolidated", "tf_model",
+                                         "flax_model"};
+    static const char *const ends[] = {".safetensors", ".bin", ".pt",      ".pth",
+                                       ".ckpt",        ".h5",  ".msgpack", ".onnx"};
+    bool starts_so = false, ends_so = false;
+    for (int i = 0; i < BT_COUNT(starts); i++)
+        starts_so |= bt_starts_with(name, starts[i]);
+    for (int i = 0; i < BT_COUNT(ends); i++)
+        ends_so |= bt_ends_with(name, ends[i]);
+    return (starts_so && ends_so) || bt_ends_with(name, ".gguf");
+}
+
+static baton_status refuse_weights(const char *folder, const char *name, baton_error *err)
+{
+    if (bt_ends_with(name, ".safetensors"))
+        return bt_fail_input(err,
+                             "%s: has %s, but neither " BT_WEIGHTS_FILE " nor " INDEX_FILE
+                             "; fetch the index, or name the file with --weights",
+                             folder, name);
+    bool is_pickle = bt_ends_with(name, ".bin") || strstr(name, ".pt") || strstr(name, ".ckpt");
+    return bt_fail_input(err,
+                         "%s: its weights (%s) are %s, and baton reads only safetensors; load the "
+                         "model in transformers and call save_pretrained",
+                         folder, name, is_pickle ? "a PyTorch pickle" : "in another format");
+}
+
+baton_status bt_weights_locate(char out[PATH_MAX], const char *folder, baton_error *err)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return bt_fail_errno(err, BATON_EINPUT, folder, "list");
+    char other[NAME_MAX + 1] = "";
+    out[0] = '\0';
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (strcmp(name, BT_WEIGHTS_FILE) == 0 || (!out[0] && strcmp(name, INDEX_FILE) == 0))
+            bt_path_join(out, folder, name);
+        else if (looks_like_weights(name) && (!other[0] || strcmp(name, other) < 0))
+            bt_format(other, sizeof other, "%s", name);
+    }
+    closedir(listing);
+    return !out[0] && other[0] ? refuse_weights(folder, other, err) : BATON_OK;
+}
+
+baton_status bt_weights_open(const bt_safetensors **out, baton_model *model, const char *path,
+                             baton_error *err)
+{
+    bt_safetensors **file = BT_PUSH(&model->arena, model->files, model->file_count);
+    if (!file)
+        return bt_fail_memory(err);
+    baton_status status = bt_safetensors_open(file, path, err);
+    *out = *file;
+    return status;
+}
+
+static bool leaves_folder(const char *name)
+{
+    return name[0] == '/' || bt_starts_with(name, "../") || strstr(name, "/../");
+}
+
+static baton_status open_shards(baton_model *model, const char *path, baton_error *err)
+{
+    json_t *index;
+    bt_json_reader reader = {path, err, bt_json_load(&index, path, MAX_INDEX_BYTES, err)};
+    bt_json map = bt_json_need(bt_json_root(&reader, index), "weight_map");
+    if (json_object_size(map.value) == 0)
+        bt_json_fail(map, "expected an object that gives each tensor's file");
+
+    char copy[PATH_MAX], shard[PATH_MAX];
+    bt_format(copy, sizeof copy, "%s", path);
+    const char *folder = dirname(copy);
+    bt_names opened = {0};
+    for (void *at = json_object_iter(map.value); at && reader.status == BATON_OK;
+         at = json_object_iter_next(map.value, at)) {
+        bt_json entry = bt_json_need(map, json_object_iter_key(at));
+        const char *name = bt_json_string(entry, "");
+        const bt_safetensors *file;
+        if (leaves_folder(name))
+            bt_json_fail(entry, "'%s' lies outside the model's folder", name);
+        if (reader.status != BATON_OK || bt_names_find(&opened, name) >= 0)
+            continue;
+        reader.status = bt_names_put(&opened, name, 0)
+                            ? bt_weights_open(&file, model, bt_path_join(shard, folder, name), err)
+                            : bt_fail_memory(err);
+    }
+    bt_names_free(&opened);
+    json_decref(index);
+    return reader.status;
+}
+
+baton_status bt_weights_bind(bt_param *param, const bt_safetensors *file,
+                             const bt_stored_tensor *tensor, baton_error *err)
+{
+    if (!bt_stored_has_shape(tensor, &param->shape))
+        return bt_fail_input(err, "%s: '%s' has shape %s, but the model needs %s", file->path,
+                             tensor->name, bt_show_dims(tensor->dims, tensor->rank).text,
+                             bt_show_dims(param->shape.dims, param->shape.rank).text);
+    if (!param->is_buffer && param->shape.dtype == BT_FLOAT32 && !bt_stored_is_float(tensor->type))
+        return bt_fail_input(err, "%s: '%s' is %s; quantized weights are not supported", file->path,
+                             tensor->name, bt_stored_type_names[tensor->type]);
+    param->file = file;
+    param->stored = tensor;
+    return BATON_OK;
+}
+
+typedef struct {
+    const bt_safetensors *file;
+    const bt_stored_tensor *tensor; /* NULL if there is none */
+} found_tensor;
+
+static found_tensor find_tensor(const baton_model *model, const char *prefix, const char *name)
+{
+    char full[1024];
+    bt_format(full, sizeof full, "%s%s", prefix, name);
+    found_tensor found = {0};
+    for (int i = 0; i < model->file_count && !found.tensor; i++)
+        found = (found_tensor){model->files[i], bt_safetensors_find(model->files[i], full)};
+    return found;
+}
+
+/* Hugging Face files may leave out the name of the model's body, and either of two tied names. */
+static found_tensor find_param(const baton_model *model, const char *prefix, const char *name)
+{
+    const bt_architecture *architecture = model->architecture;
+    found_tensor found = find_tensor(model, prefix, name);
+    if (!found.tensor && architecture && bt_starts_with(name, architecture->body))
+        found = find_tensor(model, prefix, name + strlen(architecture->body));
+    if (!found.tensor && architecture && bt_model_has_tied_head(model) &&
+        strcmp(name, architecture->embedding) == 0)
+        found = find_tensor(model, prefix, BT_HEAD_WEIGHT);
+    return found;
+}
+
+static baton_status refuse_missing(const baton_model *model, const char *path, const char *name,
+                                   baton_error *err)
+{
+    bt_hint hint = {.typed = name};
+    for (int f = 0; f < model->file_count; f++)
+        for (int t = 0; t < model->files[f]->tensor_count; t++)
+            if (bt_names_find(&model->param_names, model->files[f]->tensors[t].name) < 0)
+                bt_hint_offer(&hint, model->files[f]->tensors[t].name);
+    return bt_fail_input(err, "%s: has no tensor '%s', which the model needs%s", path, name,
+                         hint.text);
+}
+
+/* A second copy of a tied weight is harmless, but a different tensor would be silently lost. */
+static baton_status check_tied_copy(const baton_model *model, found_tensor copy, baton_error *err)
+{
+    const char *name = model->architecture->embedding;
+    int param = bt_names_find(&model->param_names, name);
+    int64_t count = BT_MIN(copy.tensor->count, COMPARED_ELEMENTS);
+    float ours[COMPARED_ELEMENTS], theirs[COMPARED_ELEMENTS];
+    bt_param probe = model->params[param];
+    baton_status status = bt_weights_bind(&probe, copy.file, copy.tensor, err);
+    int64_t first = (copy.tensor->count - count) / 2;
+    if (status == BATON_OK)
+        status = bt_model_read_range(model, param, 0, first, count, ours, err);
+    if (status == BATON_OK)
+        status = bt_safetensors_read(copy.file, copy.tensor, first, count, BT_FLOAT32, theirs, err);
+    if (status == BATON_OK && memcmp(ours, theirs, (size_t)count * BT_ELEMENT_BYTES) != 0)
+        return bt_fail_input(err,
+                             "%s: '" BT_HEAD_WEIGHT "' differs from '%s', though the config ties "
+                             "them; set tie_word_embeddings to false",
+                             copy.file->path, name);
+    return status;
+}
+
+static bool is_param(const baton_model *model, const char *tensor_name)
+{
+    char full[1024];
+    bt_format(full, sizeof full, "%s%s", model->architecture->body, tensor_name);
+    return bt_names_find(&model->param_names, tensor_name) >= 0 ||
+           bt_names_find(&model->param_names, full) >= 0;
+}
+
+/* Masks and frequencies that older releases of transformers saved, and that layers compute. */
+static bool is_derived(const char *name)
+{
+    return bt_ends_with(name, ".attn.bias") || bt_ends_with(name, ".attn.masked_bias") ||
+           bt_ends_with(name, "rotary_emb.inv_freq");
+}
+
+static baton_status refuse_unused(const baton_model *model, baton_error *err)
+{
+    baton_status status = BATON_OK;
+    for (int f = 0; f < model->file_count; f++)
+        for (int t = 0; t < model->files[f]->tensor_count && status == BATON_OK; t++) {
+            found_tensor extra = {model->files[f], &model->files[f]->tensors[t]};
+            if (is_param(model, extra.tensor->name) || is_derived(extra.tensor->name))
+                continue;
+            status = strcmp(extra.tensor->name, BT_HEAD_WEIGHT) == 0
+                         ? check_tied_copy(model, extra, err)
+                         : bt_fail_input(err,
+                                         "%s: has a tensor '%s', which is no part of the %s model "
+                                         "that the config describes",
+                                         extra.file->path, extra.tensor->name,
+                                         model->architecture->model_type);
+        }
+    return status;
+}
+
+baton_status bt_weights_attach(baton_model *model, const char *path, const char *prefix, bool exact,
+                               baton_error *err)
+{
+    const bt_safetensors *file;
+    baton_status status = bt_ends_with(path, ".json") ? open_shards(model, path, err)
+                                                      : bt_weights_open(&file, model, path, err);
+    for (int p = 0; p < model->param_count && status == BATON_OK; p++) {
+        bt_param *param = &model->params[p];
+        found_tensor found = find_param(model, prefix, param->name);
+        if (found.tensor)
+            status = bt_weights_bind(param, found.file, found.tensor, err);
+        else if (!param->is_buffer && !bt_is_lora_factor(param->name))
+            status = refuse_missing(model, path, param->name, err);
+    }
+    return status == BATON_OK && exact && model->architecture ? refuse_unused(model, err) : status;
+}

@@ -1,0 +1,26 @@
+/* Finding a model's weight files, and each parameter in them. */
+#ifndef BT_MODEL_WEIGHTS_H
+#define BT_MODEL_WEIGHTS_H
+
+#include "model/model.h"
+
+#define BT_WEIGHTS_FILE "model.safetensors"
+
+/* Names the weights file or shard index of a folder, or leaves `out` empty if it has no weights.
+ * Weights in another format are refused, so that nobody trains from random ones by accident. */
+baton_status bt_weights_locate(char out[PATH_MAX], const char *folder, baton_error *err);
+
+/* Opens a safetensors file, or the shards of an index, and points every parameter at the tensor
+ * named `prefix` and its name. Buffers and LoRA factors may be absent. With `exact`, a tensor that
+ * a Hugging Face model has no use for is refused. */
+baton_status bt_weights_attach(baton_model *model, const char *path, const char *prefix, bool exact,
+                               baton_error *err);
+
+/* Opens a file that the model then owns. */
+baton_status bt_weights_open(const bt_safetensors **out, baton_model *model, const char *path,
+                             baton_error *err);
+/* Makes a tensor the parameter's source, if its shape and type suit. */
+baton_status bt_weights_bind(bt_param *param, const bt_safetensors *file,
+                             const bt_stored_tensor *tensor, baton_error *err);
+
+#endif
