@@ -20,12 +20,9 @@ struct bt_text_reader {
     unsigned char raw[BLOCK_BYTES], decoded[2 * BLOCK_BYTES];
 };
 
-baton_status bt_text_open(bt_text_reader **out, const char *path, baton_error *err)
+static baton_status adopt_file(bt_text_reader **out, FILE *file, const char *path, baton_error *err)
 {
     *out = NULL;
-    if (bt_is_folder(path))
-        return bt_fail_input(err, "%s: is a folder, not a file", path);
-    FILE *file = fopen(path, "rbe");
     if (!file)
         return bt_fail_errno(err, BATON_EINPUT, path, "open");
     bt_text_reader *reader = calloc(1, sizeof *reader);
@@ -37,6 +34,20 @@ baton_status bt_text_open(bt_text_reader **out, const char *path, baton_error *e
     reader->file = file;
     *out = reader;
     return BATON_OK;
+}
+
+baton_status bt_text_open(bt_text_reader **out, const char *path, baton_error *err)
+{
+    *out = NULL;
+    if (bt_is_folder(path))
+        return bt_fail_input(err, "%s: is a folder, not a file", path);
+    return adopt_file(out, fopen(path, "rbe"), path, err);
+}
+
+baton_status bt_text_open_bytes(bt_text_reader **out, const void *bytes, size_t size,
+                                const char *path, baton_error *err)
+{
+    return adopt_file(out, fmemopen((void *)bytes, size, "rb"), path, err);
 }
 
 void bt_text_close(bt_text_reader *reader)

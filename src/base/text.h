@@ -10,6 +10,9 @@
 typedef struct bt_text_reader bt_text_reader;
 
 baton_status bt_text_open(bt_text_reader **out, const char *path, baton_error *err);
+/* The same for the content of `path` in memory, which it borrows. */
+baton_status bt_text_open_bytes(bt_text_reader **out, const void *bytes, size_t size,
+                                const char *path, baton_error *err);
 /* Appends the next part of the text to `text`, and nothing once `*ended` is set. */
 baton_status bt_text_next(bt_text_reader *reader, bt_buffer *text, bool *ended, baton_error *err);
 void bt_text_close(bt_text_reader *reader);
