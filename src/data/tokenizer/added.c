@@ -1,0 +1,154 @@
+/* Added tokens, such as <|endoftext|>: found in the text before it is split, longest first. */
+#include <string.h>
+#include <utf8proc.h>
+
+#include "base/common.h"
+#include "data/tokenizer/internal.h"
+
+enum { MAX_ADDED_BYTES = 1024 };
+
+typedef struct {
+    int32_t id;
+    bool single_word, strips_left, strips_right;
+} added_token;
+
+struct bt_added_tokens {
+    const bt_string_map *indexes;
+    added_token *tokens;
+    uint16_t longest[256]; /* of those that start with this byte */
+    bool has_length[MAX_ADDED_BYTES + 1];
+};
+
+static bool is_space(const char *character)
+{
+    int32_t code = bt_utf8_code(character);
+    utf8proc_category_t category = utf8proc_category(code);
+    return (code >= '\t' && code <= '\r') || code == 0x85 ||
+           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+static bool is_in_word(const char *character)
+{
+    utf8proc_category_t category = utf8proc_category(bt_utf8_code(character));
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+           category == UTF8PROC_CATEGORY_PC;
+}
+
+static size_t previous_character(const char *text, size_t at)
+{
+    do
+        at--;
+    while (bt_utf8_continues(text[at]));
+    return at;
+}
+
+static const added_token *match_at(const bt_added_tokens *added, bt_piece piece, size_t at,
+                                   size_t *end)
+{
+    size_t length = BT_MIN(added->longest[(unsigned char)piece.text[at]], piece.length - at);
+    for (; length > 0; length--) {
+        if (!added->has_length[length])
+            continue;
+        int32_t index = bt_string_map_find(added->indexes, piece.text + at, length);
+        if (index >= 0) {
+            *end = at + length;
+            return &added->tokens[index];
+        }
+    }
+    return NULL;
+}
+
+static bool stands_alone(bt_piece piece, size_t start, size_t end)
+{
+    return (start == 0 || !is_in_word(piece.text + previous_character(piece.text, start))) &&
+           (end == piece.length || !is_in_word(piece.text + end));
+}
+
+static void run_added(const bt_step *step, bt_encoder *encoder, bt_piece piece)
+{
+    size_t done = 0;
+    for (size_t start = 0, end; start < piece.length; start = end) {
+        end = start + 1;
+        const added_token *token = match_at(step->table, piece, start, &end);
+        if (!token || (token->single_word && !stands_alone(piece, start, end)))
+            continue;
+        while (token->strips_left && start > done &&
+               is_space(piece.text + previous_character(piece.text, start)))
+            start = previous_character(piece.text, start);
+        while (token->strips_right && end < piece.length && is_space(piece.text + end))
+            end += bt_utf8_width(piece.text[end]);
+        bt_pass_on(step, encoder, piece, done, start);
+        bt_emit(encoder, &token->id, 1);
+        done = end;
+    }
+    bt_pass_on(step, encoder, piece, done, piece.length);
+}
+
+static void keep_text(const bt_step *step, bt_encoder *encoder, bt_piece piece)
+{
+    (void)step;
+    bt_buffer_append(&encoder->ids, piece.text, piece.length);
+}
+
+/* What `content` has become when it reaches `last`, whose `run` is keep_text for now. */
+static bt_piece spell_at(const bt_step *last, bt_encoder *encoder, const char *content)
+{
+    const bt_step *steps = encoder->tokenizer->steps;
+    bt_piece piece = {content, strlen(content), BT_TEXT_START};
+    if (last == steps)
+        return piece;
+    encoder->ids.length = 0;
+    bt_begin_text(encoder, piece.length);
+    bt_pass_on(steps, encoder, piece, 0, piece.length);
+    return (bt_piece){encoder->ids.data, encoder->ids.length, BT_TEXT_START};
+}
+
+static added_token read_token(baton_tokenizer *tokenizer, bt_json at, const char *content,
+                              bool special)
+{
+    added_token token = {
+        .id = (int32_t)bt_json_int(bt_json_need(at, "id"), 0, tokenizer->token_count - 1, 0),
+        .single_word = bt_json_bool(bt_json_get(at, "single_word"), false),
+        .strips_left = bt_json_bool(bt_json_get(at, "lstrip"), false),
+        .strips_right = bt_json_bool(bt_json_get(at, "rstrip"), false),
+    };
+    bt_token *defined = bt_define_token(tokenizer, token.id, content);
+    defined->special = special;
+    defined->added_as = bt_arena_strdup(&tokenizer->arena, content);
+    return token;
+}
+
+void bt_read_added_tokens(baton_tokenizer *tokenizer, bt_json list, bool normalized, bt_step *step)
+{
+    bt_encoder *encoder;
+    bt_added_tokens *added = BT_NEW(&tokenizer->arena, bt_added_tokens, 1);
+    added_token *tokens = BT_NEW(&tokenizer->arena, added_token, bt_json_length(list));
+    if (tokenizer->arena.failed || bt_encoder_create(&encoder, tokenizer, NULL) != BATON_OK) {
+        tokenizer->arena.failed = true;
+        return;
+    }
+    *added = (bt_added_tokens){.indexes = &tokenizer->added[normalized], .tokens = tokens};
+    step->run = keep_text;
+    for (int i = 0; i < bt_json_length(list); i++) {
+        bt_json at = bt_json_at(list, i);
+        const char *content = bt_json_string(bt_json_need(at, "content"), "");
+        bool special = bt_json_bool(bt_json_get(at, "special"), false);
+        if (bt_json_bool(bt_json_get(at, "normalized"), !special) != normalized)
+            continue;
+        tokens[i] = read_token(tokenizer, at, content, special);
+        if (at.reader->status != BATON_OK)
+            break;
+        bt_piece spelled = spell_at(step, encoder, content);
+        if (spelled.length > MAX_ADDED_BYTES || encoder->status != BATON_OK)
+            bt_json_fail(at, "is longer than the limit of %d bytes", MAX_ADDED_BYTES);
+        if (!spelled.length || at.reader->status != BATON_OK)
+            continue;
+        uint16_t *longest = &added->longest[(unsigned char)spelled.text[0]];
+        *longest = BT_MAX(*longest, spelled.length);
+        added->has_length[spelled.length] = true;
+        tokenizer->arena.failed |=
+            !bt_string_map_put(&tokenizer->added[normalized], spelled.text, spelled.length, i);
+    }
+    *step = (bt_step){.run = run_added, .table = added};
+    bt_encoder_free(encoder);
+}

@@ -1,0 +1,35 @@
+/* The regular expressions of tokenizer.json, run by PCRE2. */
+#ifndef BT_DATA_TOKENIZER_PATTERN_H
+#define BT_DATA_TOKENIZER_PATTERN_H
+
+#include "base/json.h"
+
+typedef struct bt_pattern bt_pattern;
+
+/* These return NULL after a failure, which they report at `at`. */
+bt_pattern *bt_pattern_regex(bt_json at, const char *regex);
+bt_pattern *bt_pattern_literal(bt_json at, const char *text);
+/* Reads {"Regex": ...} or {"String": ...}. */
+bt_pattern *bt_pattern_read(bt_json at);
+void bt_pattern_free(bt_pattern *pattern);
+
+/* One thread's working memory, for any pattern. NULL if memory ran out. */
+typedef struct bt_matcher bt_matcher;
+
+bt_matcher *bt_matcher_create(void);
+void bt_matcher_free(bt_matcher *matcher);
+
+/* A walk over the matches in valid UTF-8. Set the first four fields and leave the rest zero. */
+typedef struct {
+    const bt_pattern *pattern;
+    bt_matcher *matcher;
+    const char *text;
+    size_t length;
+    size_t start, end; /* the latest match */
+    bool started;
+    bool gave_up; /* the pattern backtracked past PCRE2's limits */
+} bt_search;
+
+bool bt_search_next(bt_search *search);
+
+#endif

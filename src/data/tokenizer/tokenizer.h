@@ -1,0 +1,66 @@
+/* What data sets and generation need of a tokenizer, beyond the public calls. */
+#ifndef BT_DATA_TOKENIZER_TOKENIZER_H
+#define BT_DATA_TOKENIZER_TOKENIZER_H
+
+#include "base/buffer.h"
+#include "baton/tokenizer.h"
+
+enum { BT_MAX_TOKENS = 1 << 24, BT_MAX_END_TOKENS = 16 };
+
+/* Where a tokenizer comes from, found without loading it. */
+typedef struct {
+    const char *path;         /* as for baton_tokenizer_load; NULL for the model's own */
+    const char *model_source; /* the folder whose configs name the end tokens; may be NULL */
+} bt_tokenizer_source;
+
+baton_status bt_tokenizer_open(baton_tokenizer **out, const bt_tokenizer_source *source,
+                               baton_error *err);
+/* A hash of the files that bt_tokenizer_open would read, and whether it would give bytes. */
+baton_status bt_tokenizer_fingerprint(uint64_t *out, bool *is_bytes,
+                                      const bt_tokenizer_source *source, baton_error *err);
+
+typedef struct {
+    const int32_t *ids;
+    size_t count;
+} bt_token_span;
+
+/* What `add_special` puts before and after a text. */
+bt_token_span bt_tokenizer_opening(const baton_tokenizer *tokenizer);
+bt_token_span bt_tokenizer_closing(const baton_tokenizer *tokenizer);
+/* The tokens that end a reply. The first, if there is one, is what training appends. */
+bt_token_span bt_tokenizer_end_tokens(const baton_tokenizer *tokenizer);
+
+/* One thread's working memory, and the words that it has met. */
+typedef struct bt_encoder bt_encoder;
+
+baton_status bt_encoder_create(bt_encoder **out, const baton_tokenizer *tokenizer,
+                               baton_error *err);
+void bt_encoder_free(bt_encoder *encoder);
+
+/* Encodes without special tokens around the text. With `continues`, the text follows earlier text,
+ * so it gets no leading space. `*out` is valid until the next call. */
+baton_status bt_encode(bt_encoder *encoder, const char *text, size_t length, bool continues,
+                       bt_token_span *out, baton_error *err);
+
+/* A place near the end where `text` can be cut, so that encoding the two parts in turn gives the
+ * tokens of the whole, whatever follows. 0 if there is none. */
+size_t bt_encoder_find_cut(bt_encoder *encoder, const char *text, size_t length);
+
+/* How many bytes at the start of `text` are UTF-8. */
+size_t bt_utf8_valid_length(const char *text, size_t length);
+
+/* Turns tokens into text as they come, holding a character back until it is whole. Set the first
+ * three fields and leave the rest zero. */
+typedef struct {
+    const baton_tokenizer *tokenizer;
+    bool keep_special;
+    bool continues; /* the tokens follow earlier ones, so a leading space is real */
+    unsigned char held[4];
+    int held_count;
+} bt_decoder;
+
+void bt_decoder_push(bt_decoder *decoder, int32_t id, bt_buffer *text);
+/* Ends the text: an unfinished character becomes U+FFFD. */
+void bt_decoder_finish(bt_decoder *decoder, bt_buffer *text);
+
+#endif
