@@ -17,6 +17,7 @@ typedef struct {
     const char *format;
     const char *label;     /* CSV: the target's columns, with commas; NULL for the target's name */
     const char *skip;      /* CSV: columns to leave out, with commas; may be NULL */
+    const char *classes;   /* CSV: the names of classes 0, 1, ..., with commas; NULL to sort them */
     const char *tokenizer; /* a tokenizer.json, its folder, or "bytes"; NULL for the model's own */
 } baton_data_options;
 

@@ -1,2 +1,38 @@
-headers += files('../../include/baton/data.h')
-sources += files('options.c')
+deps += [
+  dependency('zlib'),
+  dependency('libpcre2-8'),
+  dependency('libutf8proc'),
+  cc.find_library('csv', has_headers: 'csv.h'),
+]
+headers += files('../../include/baton/data.h', '../../include/baton/tokenizer.h')
+sources += files(
+  'array.c',
+  'cache.c',
+  'dataset.c',
+  'formats/csv/columns.c',
+  'formats/csv/csv.c',
+  'formats/csv/numbers.c',
+  'formats/csv/rows.c',
+  'formats/idx.c',
+  'formats/jsonl.c',
+  'formats/npy.c',
+  'formats/safetensors.c',
+  'formats/shard.c',
+  'formats/text.c',
+  'gzip.c',
+  'lines.c',
+  'options.c',
+  'sequences.c',
+  'sources.c',
+  'table.c',
+  'tokenize.c',
+  'tokenizer/added.c',
+  'tokenizer/bpe.c',
+  'tokenizer/decode.c',
+  'tokenizer/encode.c',
+  'tokenizer/load.c',
+  'tokenizer/pattern.c',
+  'tokenizer/rewrite.c',
+  'tokenizer/split.c',
+  'tokenizer/string_map.c',
+)

@@ -1,0 +1,242 @@
+#include "data/formats/csv/columns.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "base/text.h"
+#include "data/formats/csv/numbers.h"
+#include "data/formats/csv/rows.h"
+
+enum { MAX_ROWS_ABOVE_DATA = 100, UNASSIGNED = -2 };
+
+typedef struct {
+    const bt_loader *loader;
+    const char *path;
+    bt_arena *arena;
+    bt_csv_layout *layout;
+    const char **labels;
+    int rows_seen;
+} search;
+
+const char **bt_csv_split_list(bt_arena *arena, const char *list)
+{
+    char *rest = bt_arena_strdup(arena, list ? list : "");
+    const char **items = BT_NEW(arena, const char *, list ? strlen(list) + 2 : 1);
+    if (!rest || !items)
+        return NULL;
+    for (int count = 0; list && rest; count++)
+        items[count] = bt_trim(strsep(&rest, ","));
+    return items;
+}
+
+/* Equal but for letter case, and for how accents are composed. */
+static bool same_name(const char *a, const char *b)
+{
+    if (strcmp(a, b) == 0)
+        return true;
+    char *folded_a = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)a);
+    char *folded_b = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)b);
+    bool same = folded_a && folded_b && strcmp(folded_a, folded_b) == 0;
+    free(folded_a);
+    free(folded_b);
+    return same;
+}
+
+static const bt_model_input *input_at(const bt_loader *loader, int index)
+{
+    return &loader->model->inputs[loader->method->inputs[index]];
+}
+
+/* The values in a sample's targets, or in its other inputs. Inputs with defaults need none. */
+static int64_t count_values(const bt_loader *loader, bool of_targets)
+{
+    int64_t values = 0;
+    for (int i = 0; i < loader->method->input_count; i++)
+        if (input_at(loader, i)->is_target == of_targets && !input_at(loader, i)->has_default)
+            values += bt_shape_elements(&input_at(loader, i)->shape);
+    return values;
+}
+
+static baton_status name_columns(search *found, const bt_csv_row *row, bool is_header,
+                                 baton_error *err)
+{
+    bt_csv_column *columns = BT_NEW(found->arena, bt_csv_column, row->count);
+    for (int i = 0; columns && i < row->count; i++) {
+        columns[i].name = is_header ? bt_arena_strdup(found->arena, row->cells[i])
+                                    : bt_arena_printf(found->arena, "%d", i + 1);
+        columns[i].input =
+            *row->cells[i] || !is_header ? UNASSIGNED : -1; /* a row index has no name */
+    }
+    *found->layout = (bt_csv_layout){columns, row->count, row->line + is_header, row->separator};
+    return found->arena->failed ? bt_fail_memory(err) : BATON_OK;
+}
+
+/* The header is the first row that names the label, or else the last before the numbers begin. */
+static baton_status look_for_header(void *context, const bt_csv_row *row, bool *stop,
+                                    baton_error *err)
+{
+    search *found = context;
+    const char *label = found->labels[0];
+    int filled = 0, numbers = 0;
+    bool names_label = false;
+    for (int i = 0; i < row->count; i++) {
+        bool is_number = bt_csv_is_number(row->cells[i]);
+        filled += *row->cells[i] != '\0';
+        numbers += is_number;
+        names_label |= label && !is_number && same_name(row->cells[i], label);
+    }
+    int64_t wanted = count_values(found->loader, false) + count_values(found->loader, true);
+    bool is_header = names_label && filled > 1;
+    bool is_data = !is_header && ((numbers == filled && filled > 1) ||
+                                  (filled >= wanted && 2 * numbers >= filled));
+    *stop = is_header || is_data || ++found->rows_seen == MAX_ROWS_ABOVE_DATA;
+    bool follows_header = found->layout->count > 1 || found->layout->count >= row->count;
+    return is_data && follows_header ? BATON_OK : name_columns(found, row, !is_data, err);
+}
+
+static baton_status find_column(bt_csv_column **out, const search *found, const char *name,
+                                const char *flag, baton_error *err)
+{
+    const bt_csv_layout *layout = found->layout;
+    bt_hint hint = {.typed = name};
+    int exact = 0, alike = 0;
+    for (int i = 0; i < layout->count; i++) {
+        bool is_exact = strcmp(layout->columns[i].name, name) == 0,
+             is_alike = same_name(layout->columns[i].name, name);
+        exact += is_exact;
+        alike += is_alike;
+        if (is_exact || (is_alike && !exact))
+            *out = &layout->columns[i];
+        bt_hint_offer(&hint, layout->columns[i].name);
+    }
+    char *end;
+    long number = strtol(name, &end, 10);
+    if (exact == 1 || alike == 1)
+        return BATON_OK;
+    if (alike)
+        return bt_fail_input(err, "%s: %d columns are named '%s'; give %s a column's number",
+                             found->path, alike, name, flag);
+    if (*end || number < 1 || number > layout->count)
+        return bt_fail_input(
+            err, "%s: has no column '%s' for %s; its columns go from '%.60s' to '%.60s'%s",
+            found->path, name, flag, layout->columns[0].name,
+            layout->columns[layout->count - 1].name, hint.text);
+    *out = &layout->columns[number - 1];
+    return BATON_OK;
+}
+
+static bool has_column(const bt_csv_layout *layout, int input)
+{
+    for (int i = 0; i < layout->count; i++)
+        if (layout->columns[i].input == input)
+            return true;
+    return false;
+}
+
+/* A column that is named like an input of one value goes to that input. */
+static void assign_by_name(const search *found)
+{
+    const bt_method *method = found->loader->method;
+    for (int i = 0; i < method->input_count; i++) {
+        const bt_model_input *input = input_at(found->loader, i);
+        bt_csv_column *column;
+        if (!input->is_target && bt_shape_elements(&input->shape) == 1 &&
+            find_column(&column, found, input->name, "", NULL) == BATON_OK &&
+            column->input == UNASSIGNED)
+            column->input = method->inputs[i];
+    }
+}
+
+/* Deals `columns` out, in order, to the targets or to the other inputs that still need values. */
+static baton_status deal(const search *found, bt_csv_column **columns, int count, bool to_targets,
+                         baton_error *err)
+{
+    const bt_method *method = found->loader->method;
+    int64_t wanted = 0;
+    for (int i = 0; i < method->input_count; i++) {
+        const bt_model_input *input = input_at(found->loader, i);
+        if (input->is_target != to_targets || input->has_default ||
+            has_column(found->layout, method->inputs[i]))
+            continue;
+        int64_t elements = bt_shape_elements(&input->shape);
+        for (int64_t j = 0; j < elements && wanted + j < count; j++) {
+            columns[wanted + j]->input = method->inputs[i];
+            columns[wanted + j]->element = j;
+        }
+        wanted += elements;
+    }
+    if (wanted == count)
+        return BATON_OK;
+    if (to_targets)
+        return bt_fail_input(
+            err, "%s: the model's targets take %" PRId64 " columns, but --label names %d",
+            found->path, wanted, count);
+    return bt_fail_input(
+        err, "%s: the model takes %" PRId64 " values, but there are %d columns besides the label%s",
+        found->path, wanted, count, count > wanted ? "; see --skip-columns" : "");
+}
+
+static baton_status assign_columns(const search *found, baton_error *err)
+{
+    const bt_csv_layout *layout = found->layout;
+    const char **skipped = bt_csv_split_list(found->arena, found->loader->options.skip);
+    bt_csv_column **chosen = BT_NEW(found->arena, bt_csv_column *, layout->count), *column;
+    baton_status status = skipped && chosen ? BATON_OK : bt_fail_memory(err);
+    for (int i = 0; status == BATON_OK && skipped[i]; i++)
+        if ((status = find_column(&column, found, skipped[i], "--skip-columns", err)) == BATON_OK)
+            column->input = -1;
+    int count = 0;
+    for (; status == BATON_OK && found->labels[count]; count++) {
+        status = find_column(&column, found, found->labels[count], "--label", err);
+        if (status == BATON_OK && column->input != UNASSIGNED)
+            status = bt_fail_input(err, "%s: the column '%s' is named twice, or has no name",
+                                   found->path, found->labels[count]);
+        if (status == BATON_OK)
+            (chosen[count] = column)->input = -1;
+    }
+    if (status == BATON_OK)
+        status = deal(found, chosen, count, true, err);
+    if (status != BATON_OK)
+        return status;
+    assign_by_name(found);
+    count = 0;
+    for (int i = 0; i < layout->count; i++)
+        if (layout->columns[i].input == UNASSIGNED)
+            chosen[count++] = &layout->columns[i];
+    return deal(found, chosen, count, false, err);
+}
+
+static const char **default_labels(const bt_loader *loader, bt_arena *arena)
+{
+    const char **labels = BT_NEW(arena, const char *, loader->method->input_count + 1);
+    for (int i = 0, count = 0; labels && i < loader->method->input_count; i++)
+        if (input_at(loader, i)->is_target && !input_at(loader, i)->has_default)
+            labels[count++] = input_at(loader, i)->name;
+    return labels;
+}
+
+baton_status bt_csv_find_layout(bt_csv_layout *out, const bt_loader *loader,
+                                const bt_source *source, bt_arena *arena, baton_error *err)
+{
+    const char *label = loader->options.label;
+    search found = {.loader = loader,
+                    .path = source->path,
+                    .arena = arena,
+                    .layout = out,
+                    .labels =
+                        label ? bt_csv_split_list(arena, label) : default_labels(loader, arena)};
+    *out = (bt_csv_layout){0};
+    baton_status status =
+        found.labels ? bt_csv_read(source, look_for_header, &found, err) : bt_fail_memory(err);
+    if (status != BATON_OK)
+        return status;
+    if (out->count == 0)
+        return bt_fail_input(err, "%s: is empty", source->path);
+    if (found.rows_seen == MAX_ROWS_ABOVE_DATA)
+        return bt_fail_input(err,
+                             "%s: its first %d rows have neither the label's column nor numbers",
+                             source->path, MAX_ROWS_ABOVE_DATA);
+    return assign_columns(&found, err);
+}

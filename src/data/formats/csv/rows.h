@@ -1,0 +1,22 @@
+/* A CSV file as rows of trimmed cells, whatever its separator is. */
+#ifndef BT_DATA_FORMATS_CSV_ROWS_H
+#define BT_DATA_FORMATS_CSV_ROWS_H
+
+#include "data/loader.h"
+
+typedef struct {
+    char **cells;
+    int count;    /* up to the last one that is not empty; at least 1 */
+    int64_t line; /* where the row starts */
+    char separator;
+} bt_csv_row;
+
+/* The row is valid during the call. Setting `*stop` ends the reading. */
+typedef baton_status bt_csv_visitor(void *context, const bt_csv_row *row, bool *stop,
+                                    baton_error *err);
+
+/* Visits each row that is not blank. */
+baton_status bt_csv_read(const bt_source *source, bt_csv_visitor *visit, void *context,
+                         baton_error *err);
+
+#endif

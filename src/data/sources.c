@@ -1,0 +1,162 @@
+/* From what the user typed to mapped files of one format. */
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/common.h"
+#include "base/text.h"
+#include "data/gzip.h"
+#include "data/loader.h"
+
+#define FORMATS(X) X(text) X(jsonl) X(shard) X(safetensors) X(csv) X(idx) X(npy)
+#define DECLARE(name) extern const bt_data_format bt_##name##_format;
+#define ADDRESS(name) &bt_##name##_format,
+#define NAME(name) #name,
+FORMATS(DECLARE)
+static const bt_data_format *const formats[] = {FORMATS(ADDRESS)};
+static const char *const format_names[] = {FORMATS(NAME) NULL};
+
+enum { MAX_FILES = 30000 }; /* each takes up to two of a process's 65,530 mappings */
+
+static baton_status add_file(bt_loader *loader, const char *input, const char *path,
+                             baton_error *err)
+{
+    if (loader->source_count == MAX_FILES)
+        return bt_fail_input(err, "%s: names more than the limit of %d files", loader->options.path,
+                             MAX_FILES);
+    bt_source *source = BT_PUSH(&loader->arena, loader->sources, loader->source_count);
+    if (!source || !(source->path = bt_arena_strdup(&loader->arena, path)))
+        return bt_fail_memory(err);
+    source->input = input;
+    baton_status status = bt_file_map(&source->bytes, path, err);
+    if (status == BATON_OK)
+        status = bt_keep_mapping(loader, source->bytes, err);
+    return status == BATON_OK ? bt_unpack_if_gzipped(loader, source, err) : status;
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* In the order of their names' bytes, so that neither the locale nor the file system matters. */
+static baton_status add_matches(bt_loader *loader, const char *input, const char *pattern,
+                                const char *typed, baton_error *err)
+{
+    glob_t found = {0};
+    int before = loader->source_count;
+    baton_status status = BATON_OK;
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
+        qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_bytes);
+    for (size_t i = 0; i < found.gl_pathc && status == BATON_OK; i++)
+        if (!bt_is_folder(found.gl_pathv[i]))
+            status = add_file(loader, input, found.gl_pathv[i], err);
+    globfree(&found);
+    if (status == BATON_OK && loader->source_count == before)
+        return bt_fail_input(err, "%s: there are no files there", typed);
+    return status;
+}
+
+static baton_status add_folder(bt_loader *loader, const char *input, const char *folder,
+                               baton_error *err)
+{
+    bt_buffer pattern = {0};
+    for (const char *at = folder; *at; at++)
+        bt_buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+    bt_buffer_puts(&pattern, bt_ends_with(folder, "/") ? "*" : "/*");
+    baton_status status = pattern.failed ? bt_fail_memory(err)
+                                         : add_matches(loader, input, pattern.data, folder, err);
+    bt_buffer_free(&pattern);
+    return status;
+}
+
+static baton_status add_item(bt_loader *loader, char *item, baton_error *err)
+{
+    const char *input = NULL;
+    size_t name_length = strcspn(item, "=/");
+    if (item[name_length] == '=' && !bt_path_exists(item)) {
+        item[name_length] = '\0';
+        input = item;
+        item += name_length + 1;
+    }
+    if (bt_is_folder(item))
+        return add_folder(loader, input, item, err);
+    if (!bt_path_exists(item) && strpbrk(item, "*?["))
+        return add_matches(loader, input, item, item, err);
+    return add_file(loader, input, item, err);
+}
+
+static baton_status add_list(bt_loader *loader, baton_error *err)
+{
+    char *rest = bt_arena_strdup(&loader->arena, loader->options.path);
+    if (!rest)
+        return bt_fail_memory(err);
+    if (bt_path_exists(rest))
+        return add_item(loader, rest, err);
+    baton_status status = BATON_OK;
+    while (rest && status == BATON_OK)
+        status = add_item(loader, bt_trim(strsep(&rest, ",")), err);
+    return status;
+}
+
+static bool has_extension(const bt_source *source, const char *const *extensions)
+{
+    size_t length = strlen(source->path) - (bt_ends_with(source->path, ".gz") ? 3 : 0);
+    for (; extensions && *extensions; extensions++) {
+        size_t tail = strlen(*extensions);
+        if (length >= tail && strncasecmp(source->path + length - tail, *extensions, tail) == 0)
+            return true;
+    }
+    return false;
+}
+
+static baton_status recognise(const bt_data_format **out, const bt_loader *loader,
+                              const bt_source *source, baton_error *err)
+{
+    static const char *const unread[] = {".parquet", ".arrow", ".npz",  ".pt",  ".pkl", ".h5",
+                                         ".xlsx",    ".xls",   ".zip",  ".tar", ".xz",  ".zst",
+                                         ".bz2",     ".pdf",   ".docx", NULL};
+    for (int i = 0; i < BT_COUNT(formats); i++)
+        if ((*out = formats[i])->has_magic && formats[i]->has_magic(&source->bytes))
+            return BATON_OK;
+    for (int i = 0; i < BT_COUNT(formats); i++)
+        if (has_extension(source, (*out = formats[i])->extensions))
+            return BATON_OK;
+    if (has_extension(source, unread))
+        return bt_fail_input(err,
+                             "%s: baton does not read this kind of file; unpack it, or convert it "
+                             "to JSONL, CSV, .npy or safetensors",
+                             source->path);
+    bool opens_an_object = source->bytes.size >= 2 && memcmp(source->bytes.data, "{\"", 2) == 0;
+    *out = opens_an_object             ? &bt_jsonl_format
+           : loader->language.ids >= 0 ? &bt_text_format
+                                       : &bt_csv_format;
+    return BATON_OK;
+}
+
+baton_status bt_find_sources(bt_loader *loader, const bt_data_format **format, baton_error *err)
+{
+    int chosen = -1;
+    baton_status status = BATON_OK;
+    if (loader->options.format)
+        status = bt_choose(&chosen, loader->options.format, format_names, "data format", err);
+    if (status == BATON_OK)
+        status = add_list(loader, err);
+    if (status != BATON_OK)
+        return status;
+    if (chosen >= 0) {
+        *format = formats[chosen];
+        return BATON_OK;
+    }
+    status = recognise(format, loader, &loader->sources[0], err);
+    for (int i = 1; i < loader->source_count && status == BATON_OK; i++) {
+        const bt_data_format *other;
+        status = recognise(&other, loader, &loader->sources[i], err);
+        if (status == BATON_OK && other != *format)
+            status = bt_fail_input(err, "%s is %s but %s is %s; a data set has one format",
+                                   loader->sources[0].path, (*format)->name,
+                                   loader->sources[i].path, other->name);
+    }
+    return status;
+}

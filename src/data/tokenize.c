@@ -1,0 +1,83 @@
+#include "data/tokenize.h"
+
+#include "base/random.h"
+
+typedef struct {
+    bt_tokenizing job;
+    bt_tokenizer_source source;
+    bt_source_tokenizer *tokenize;
+} order;
+
+static baton_status check_vocabulary(const bt_tokenizing *job, bt_token_span tokens,
+                                     baton_error *err)
+{
+    int32_t vocabulary = job->loader->language.vocabulary;
+    for (size_t i = 0; i < tokens.count; i++)
+        if (tokens.ids[i] >= vocabulary)
+            return bt_fail_input(err, "token %d is outside the model's vocabulary, 0 to %d",
+                                 tokens.ids[i], vocabulary - 1);
+    return BATON_OK;
+}
+
+baton_status bt_tokenize(bt_tokenizing *job, const char *text, size_t length, bool continues,
+                         bt_token_span *out, baton_error *err)
+{
+    baton_status status = bt_encode(job->encoder, text, length, continues, out, err);
+    return status == BATON_OK ? check_vocabulary(job, *out, err) : status;
+}
+
+static baton_status prepare(bt_tokenizing *job, baton_error *err)
+{
+    /* Small models often keep a default eos_token_id that their vocabulary does not reach. */
+    job->end = bt_tokenizer_end_tokens(job->tokenizer);
+    job->end.count = job->end.count && job->end.ids[0] < job->loader->language.vocabulary;
+    baton_status status = check_vocabulary(job, bt_tokenizer_opening(job->tokenizer), err);
+    if (status != BATON_OK) {
+        bt_error_prefix(err, "%s: the tokenizer's start token", job->loader->model->source);
+        return status;
+    }
+    return bt_encoder_create(&job->encoder, job->tokenizer, err);
+}
+
+static baton_status make_tokens(void *context, bt_cache_writer *writer, baton_error *err)
+{
+    order *wanted = context;
+    bt_tokenizing *job = &wanted->job;
+    baton_tokenizer *tokenizer;
+    baton_status status = bt_tokenizer_open(&tokenizer, &wanted->source, err);
+    job->tokenizer = tokenizer;
+    job->writer = writer;
+    if (status == BATON_OK)
+        status = prepare(job, err);
+    for (int i = 0; i < job->loader->source_count && status == BATON_OK; i++) {
+        bt_lines lines;
+        status = bt_lines_open(&lines, &job->loader->sources[i], err);
+        if (status == BATON_OK)
+            status = wanted->tokenize(job, &lines, err);
+        bt_lines_close(&lines);
+    }
+    bt_encoder_free(job->encoder);
+    baton_tokenizer_free(tokenizer);
+    return status;
+}
+
+baton_status bt_tokenize_sources(bt_cache_entry *out, const char **noun, bt_loader *loader,
+                                 const char *kind, bt_source_tokenizer *tokenize, baton_error *err)
+{
+    order wanted = {
+        {.loader = loader}, {loader->options.tokenizer, loader->model->source}, tokenize};
+    bt_cache_recipe recipe = {.kind = kind, .make = make_tokens, .context = &wanted};
+    bool is_bytes;
+    baton_status status = bt_tokenizer_fingerprint(&recipe.key, &is_bytes, &wanted.source, err);
+    if (status != BATON_OK)
+        return status;
+    *noun = is_bytes ? "byte tokens" : "tokens";
+    recipe.key =
+        bt_hash_text(bt_random(recipe.key, (uint64_t)loader->language.vocabulary), BATON_VERSION);
+    for (int i = 0; i < loader->source_count; i++)
+        recipe.key = bt_hash_mapped(recipe.key + 1, &loader->sources[i].bytes);
+    status = bt_cache_get(out, loader, &recipe, err);
+    if (status == BATON_OK)
+        loader->fingerprint = out->checksum;
+    return status;
+}
