@@ -40,6 +40,52 @@ json_t *bt_json_real(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *bt_json_text(const char *text)
+{
+    json_t *string = text ? json_string(text) : json_null();
+    char *plain = string || !text ? NULL : strdup(text);
+    if (!plain)
+        return string;
+    for (char *at = plain; *at; at++)
+        if ((unsigned char)*at > 127)
+            *at = '?';
+    string = json_string(plain);
+    free(plain);
+    return string;
+}
+
+json_t *bt_json_texts(const char *const *texts, int count)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++)
+        bt_json_push(&array, bt_json_text(texts[i]));
+    return array;
+}
+
+json_t *bt_json_ints(const int *numbers, int count)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++)
+        bt_json_push(&array, json_integer(numbers[i]));
+    return array;
+}
+
+void bt_json_push(json_t **array, json_t *item)
+{
+    if (json_array_append_new(*array, item) != 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
+void bt_json_put(json_t **object, const char *key, json_t *item)
+{
+    if (json_object_set_new(*object, key, item) != 0) {
+        json_decref(*object);
+        *object = NULL;
+    }
+}
+
 static void print_real(bt_buffer *out, double value)
 {
     char text[32];

@@ -24,6 +24,15 @@ baton_status bt_json_save(const char *path, const json_t *value, int expand_dept
 /* A real, or null where JSON has no spelling for the value. */
 json_t *bt_json_real(double value);
 
+/* A string, with '?' for each byte above 127 if the text is not UTF-8; null for NULL. */
+json_t *bt_json_text(const char *text);
+json_t *bt_json_texts(const char *const *texts, int count);
+json_t *bt_json_ints(const int *numbers, int count);
+/* These take over `item`. A failure, or a NULL item, frees the container and sets it to NULL, which
+ * spreads to the root of the document, so that only the root needs a check. */
+void bt_json_push(json_t **array, json_t *item);
+void bt_json_put(json_t **object, const char *key, json_t *item);
+
 /* One document being read. The first failure sticks, and later reads return their fallback, so a
  * run of reads needs one check of `status`. */
 typedef struct {
