@@ -67,7 +67,4 @@ json_t *bt_cluster_to_json(const baton_cluster *cluster);
 /* Reads that back, from a whole document or from a member of one. */
 baton_status bt_cluster_from_json(baton_cluster **out, bt_json root);
 
-/* What `baton cluster --json` prints: every host and device spelled out. */
-json_t *bt_cluster_summary(const baton_cluster *cluster);
-
 #endif

@@ -5,38 +5,32 @@
 
 static json_t *host_summary(const bt_host *host)
 {
-    return json_pack("{s:s, s:s?, s:i, s:i, s:o, s:f}", "name", host->name, "description",
-                     host->description, "first_device", host->first_device, "device_count",
-                     host->device_count, "bandwidth", bt_json_real(host->port.bandwidth), "latency",
-                     host->port.latency);
+    return json_pack("{s:o, s:o, s:i, s:i, s:o, s:f}", "name", bt_json_text(host->name),
+                     "description", bt_json_text(host->description), "first_device",
+                     host->first_device, "device_count", host->device_count, "bandwidth",
+                     bt_json_real(host->port.bandwidth), "latency", host->port.latency);
 }
 
 static json_t *device_summary(const bt_device *device)
 {
-    return json_pack("{s:s, s:i, s:s, s:f, s:o, s:i, s:o, s:f}", "name", device->name, "host",
-                     device->host, "kind", bt_device_kind_names[device->kind], "speed",
+    return json_pack("{s:o, s:i, s:s, s:f, s:o, s:i, s:o, s:f}", "name", bt_json_text(device->name),
+                     "host", device->host, "kind", bt_device_kind_names[device->kind], "speed",
                      device->speed, "memory", bt_json_real(device->memory), "cores", device->cores,
                      "bandwidth", bt_json_real(device->port.bandwidth), "latency",
                      device->port.latency);
 }
 
-json_t *bt_cluster_summary(const baton_cluster *cluster)
+/* Every host and device spelled out. */
+static json_t *summary(const baton_cluster *cluster)
 {
-    json_t *root = json_pack("{s:s, s:i, s:[], s:[], s:[]}", "format", "baton-cluster-summary",
-                             "version", 1, "hosts", "devices", "notes");
-    int failed = 0;
+    json_t *hosts = json_array(), *devices = json_array();
     for (int h = 0; h < cluster->host_count; h++)
-        failed |=
-            json_array_append_new(json_object_get(root, "hosts"), host_summary(&cluster->hosts[h]));
+        bt_json_push(&hosts, host_summary(&cluster->hosts[h]));
     for (int d = 0; d < cluster->device_count; d++)
-        failed |= json_array_append_new(json_object_get(root, "devices"),
-                                        device_summary(&cluster->devices[d]));
-    for (int i = 0; i < cluster->note_count; i++)
-        failed |=
-            json_array_append_new(json_object_get(root, "notes"), json_string(cluster->notes[i]));
-    if (failed)
-        json_decref(root);
-    return failed ? NULL : root;
+        bt_json_push(&devices, device_summary(&cluster->devices[d]));
+    return json_pack("{s:s, s:i, s:o, s:o, s:o}", "format", "baton-cluster-summary", "version", 1,
+                     "hosts", hosts, "devices", devices, "notes",
+                     bt_json_texts(cluster->notes, cluster->note_count));
 }
 
 static bool same_port(bt_port a, bt_port b)
@@ -110,7 +104,7 @@ baton_status baton_cluster_describe(char **out, const baton_cluster *cluster, bo
 {
     bt_buffer text = {0};
     if (json) {
-        json_t *root = bt_cluster_summary(cluster);
+        json_t *root = summary(cluster);
         bt_json_print(&text, root, 2);
         json_decref(root);
         return bt_buffer_take(&text, out, err);

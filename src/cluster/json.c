@@ -162,70 +162,71 @@ baton_status bt_cluster_from_json(baton_cluster **out, bt_json root)
 }
 
 /* Appends an entry, which it takes over, or counts it with an equal one before it. */
-static int append_entry(json_t *list, json_t *entry)
+static void append_entry(json_t **list, json_t *entry)
 {
-    json_t *last = json_array_get(list, json_array_size(list) - 1);
+    json_t *last = json_array_get(*list, json_array_size(*list) - 1);
     json_t *count = json_object_get(last, "count");
-    bool same = entry && count && !json_object_get(entry, "name") &&
-                json_object_set(entry, "count", count) == 0 && json_equal(entry, last);
-    if (same) {
+    if (count && !json_object_get(entry, "name") && json_object_set(entry, "count", count) == 0 &&
+        json_equal(entry, last)) {
         json_decref(entry);
-        return json_integer_set(count, json_integer_value(count) + 1);
+        json_integer_set(count, json_integer_value(count) + 1);
+        return;
     }
-    int failed = json_object_set_new(entry, "count", json_integer(1));
-    return json_array_append_new(list, entry) | failed;
+    bt_json_put(&entry, "count", json_integer(1));
+    bt_json_push(list, entry);
 }
 
-static const char *name_unless_numbered(const char *name, bool is_host, int index)
+/* A name that reading would give anyway is left out, so that equal entries can be counted. */
+static json_t *begin_entry(const char *name, bool is_host, int index)
 {
     char numbered[32];
     bt_format(numbered, sizeof numbered, is_host ? BT_HOST_NAME : BT_DEVICE_NAME, index);
-    return strcmp(name, numbered) == 0 ? NULL : name;
+    json_t *entry = json_object();
+    if (strcmp(name, numbered) != 0)
+        bt_json_put(&entry, "name", bt_json_text(name));
+    bt_json_put(&entry, "count", json_integer(1));
+    return entry;
 }
 
-static json_t *real_if_finite(double value)
+static void put_port(json_t **entry, bt_port port)
 {
-    return isfinite(value) ? json_real(value) : NULL;
+    bt_json_put(entry, "bandwidth", json_real(fmin(port.bandwidth, 1e30)));
+    bt_json_put(entry, "latency", json_real(port.latency));
+}
+
+static json_t *device_json(const bt_device *device, int index)
+{
+    json_t *entry = begin_entry(device->name, false, index);
+    bt_json_put(&entry, "kind", json_string(bt_device_kind_names[device->kind]));
+    bt_json_put(&entry, "speed", json_real(device->speed));
+    if (isfinite(device->memory))
+        bt_json_put(&entry, "memory", json_real(device->memory));
+    if (device->cores)
+        bt_json_put(&entry, "cores", json_integer(device->cores));
+    put_port(&entry, device->port);
+    return entry;
 }
 
 static json_t *host_json(const baton_cluster *cluster, int h)
 {
     const bt_host *host = &cluster->hosts[h];
-    json_t *devices = json_array();
-    int failed = 0;
-    for (int i = 0; i < host->device_count; i++) {
-        const bt_device *device = &cluster->devices[host->first_device + i];
-        failed |= append_entry(
-            devices,
-            json_pack("{s:s*, s:i, s:s, s:f, s:o*, s:i, s:f, s:f}", "name",
-                      name_unless_numbered(device->name, false, i), "count", 1, "kind",
-                      bt_device_kind_names[device->kind], "speed", device->speed, "memory",
-                      real_if_finite(device->memory), "cores", device->cores, "bandwidth",
-                      fmin(device->port.bandwidth, 1e30), "latency", device->port.latency));
-    }
-    if (failed) {
-        json_decref(devices);
-        return NULL;
-    }
-    return json_pack("{s:s*, s:i, s:s*, s:f, s:f, s:o}", "name",
-                     name_unless_numbered(host->name, true, h), "count", 1, "description",
-                     host->description, "bandwidth", fmin(host->port.bandwidth, 1e30), "latency",
-                     host->port.latency, "devices", devices);
+    json_t *entry = begin_entry(host->name, true, h), *devices = json_array();
+    for (int i = 0; i < host->device_count; i++)
+        append_entry(&devices, device_json(&cluster->devices[host->first_device + i], i));
+    if (host->description)
+        bt_json_put(&entry, "description", bt_json_text(host->description));
+    put_port(&entry, host->port);
+    bt_json_put(&entry, "devices", devices);
+    return entry;
 }
 
 json_t *bt_cluster_to_json(const baton_cluster *cluster)
 {
-    json_t *root = json_pack("{s:s, s:i, s:[], s:[]}", "format", format_name, "version",
-                             FORMAT_VERSION, "hosts", "notes");
-    int failed = 0;
+    json_t *hosts = json_array();
     for (int h = 0; h < cluster->host_count; h++)
-        failed |= append_entry(json_object_get(root, "hosts"), host_json(cluster, h));
-    for (int i = 0; i < cluster->note_count; i++)
-        failed |=
-            json_array_append_new(json_object_get(root, "notes"), json_string(cluster->notes[i]));
-    if (failed)
-        json_decref(root);
-    return failed ? NULL : root;
+        append_entry(&hosts, host_json(cluster, h));
+    return json_pack("{s:s, s:i, s:o, s:o}", "format", format_name, "version", FORMAT_VERSION,
+                     "hosts", hosts, "notes", bt_json_texts(cluster->notes, cluster->note_count));
 }
 
 baton_status baton_cluster_save(const baton_cluster *cluster, const char *path, baton_error *err)

@@ -22,15 +22,15 @@ static void print_nodes(bt_buffer *out, const baton_profile *profile)
     bt_node_cost total = {0};
     for (int i = 0; i < profile->node_count; i++) {
         const bt_profile_node *node = &profile->nodes[i];
-        const bt_node_cost *cost = &node->costs[0];
-        total.forward += cost->forward;
-        total.backward_input += cost->backward_input;
-        total.backward_weight += cost->backward_weight;
-        total.saved_bytes += cost->saved_bytes;
+        bt_node_cost cost = bt_profile_cost(profile, i, profile->batch_sizes[0]);
+        total.forward += cost.forward;
+        total.backward_input += cost.backward_input;
+        total.backward_weight += cost.backward_weight;
+        total.saved_bytes += cost.saved_bytes;
         if (i < ROWS_AT_EACH_END || i >= profile->node_count - ROWS_AT_EACH_END) {
             bt_table_cell(&table, "%s", node->name);
-            add_costs(&table, cost, node->parameter_bytes);
-            bt_table_cell(&table, "%s", bt_show_bytes(cost->output_bytes).text);
+            add_costs(&table, &cost, node->parameter_bytes);
+            bt_table_cell(&table, "%s", bt_show_bytes(cost.output_bytes).text);
         } else if (i == ROWS_AT_EACH_END) {
             bt_table_cell(&table, "(%d more)", profile->node_count - 2 * ROWS_AT_EACH_END);
             bt_table_end_row(&table);

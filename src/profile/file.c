@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 #include "base/text.h"
-#include "profile/formats.h"
+#include "profile/internal.h"
 
 static baton_status parse_json(baton_profile **out, const char *text, const char *path,
                                int profile_batch, baton_error *err)
@@ -29,11 +29,9 @@ static baton_status parse_text(baton_profile **out, char *text, const char *path
 
 static bool takes_time(const baton_profile *profile)
 {
-    for (int i = 0; i < profile->node_count; i++) {
-        const bt_node_cost *cost = &profile->nodes[i].costs[0];
-        if (cost->forward + cost->backward_input + cost->backward_weight > 0)
+    for (int i = 0; i < profile->node_count; i++)
+        if (bt_cost_seconds(bt_profile_cost(profile, i, profile->batch_sizes[0])) > 0)
             return true;
-    }
     return false;
 }
 

@@ -1,6 +1,6 @@
 /* Checking a filled profile and putting its nodes in order. */
 #include "base/common.h"
-#include "profile/profile.h"
+#include "profile/internal.h"
 
 static baton_status fail_at(const baton_profile *profile, const bt_profile_node *node,
                             const char *cause, baton_error *err)
@@ -213,7 +213,7 @@ static baton_status order_graph(baton_profile *profile, bt_arena *scratch, baton
     return profile->arena.failed ? bt_fail_memory(err) : index_names(profile, err);
 }
 
-static void derive_fields(baton_profile *profile)
+static void mark_gradients(baton_profile *profile)
 {
     bt_profile_node *nodes = profile->nodes;
     for (int i = 0; i < profile->node_count; i++)
@@ -225,8 +225,6 @@ static void derive_fields(baton_profile *profile)
     for (int i = 0; i < profile->node_count; i++) {
         for (int k = 0; k < nodes[i].input_count; k++)
             nodes[i].needs_gradient |= nodes[nodes[i].inputs[k]].needs_gradient;
-        for (int b = 0; nodes[i].is_input && b < profile->batch_size_count; b++)
-            nodes[i].costs[b] = (bt_node_cost){.output_bytes = nodes[i].costs[b].output_bytes};
     }
 }
 
@@ -241,7 +239,8 @@ baton_status bt_profile_finish(baton_profile *profile, baton_error *err)
     bt_arena scratch = {0};
     status = order_graph(profile, &scratch, err);
     bt_arena_free(&scratch);
-    if (status == BATON_OK)
-        derive_fields(profile);
-    return status;
+    if (status != BATON_OK)
+        return status;
+    mark_gradients(profile);
+    return bt_profile_find_blocks(profile, err);
 }

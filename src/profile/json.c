@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/common.h"
-#include "profile/formats.h"
+#include "profile/internal.h"
 
 static const char format_name[] = "baton-profile";
 enum { FORMAT_VERSION = 1 };
@@ -247,85 +247,73 @@ baton_status bt_profile_from_json(baton_profile **out, bt_json root, int profile
     return reader->status;
 }
 
-/* Writing: Jansson's setters take over their value and report a NULL one, so `failed` is enough. */
-
 static json_t *bytes_json(double bytes)
 {
     return bytes == floor(bytes) ? json_integer((json_int_t)bytes) : bt_json_real(bytes);
 }
 
-static json_t *unless_failed(json_t *value, int failed)
-{
-    if (failed)
-        json_decref(value);
-    return failed ? NULL : value;
-}
-
 static json_t *node_list_json(const baton_profile *profile, const int *numbers, int count)
 {
     json_t *list = json_array();
-    int failed = 0;
     for (int i = 0; i < count; i++)
-        failed |= json_array_append_new(list, json_string(profile->nodes[numbers[i]].name));
-    return unless_failed(list, failed);
+        bt_json_push(&list, bt_json_text(profile->nodes[numbers[i]].name));
+    return list;
 }
 
 static json_t *column_json(const baton_profile *profile, const bt_profile_node *node, int column)
 {
     json_t *list = json_array();
-    int failed = 0;
     for (int b = 0; b < profile->batch_size_count; b++) {
         double value = *cell(&node->costs[b], column);
-        failed |= json_array_append_new(list, columns[column].is_time ? bt_json_real(value)
-                                                                      : bytes_json(value));
+        bt_json_push(&list, columns[column].is_time ? bt_json_real(value) : bytes_json(value));
     }
-    return unless_failed(list, failed);
+    return list;
 }
 
 static json_t *node_json(const baton_profile *profile, const bt_profile_node *node)
 {
-    json_t *out = json_pack("{s:s, s:s}", "name", node->name, "label", node->label ?: "");
-    int failed = 0;
+    json_t *out = json_object();
+    bt_json_put(&out, "name", bt_json_text(node->name));
+    bt_json_put(&out, "label", bt_json_text(node->label ?: ""));
     if (node->is_input)
-        failed |= json_object_set_new(out, "is_input", json_true());
-    failed |= json_object_set_new(out, "inputs",
-                                  node_list_json(profile, node->inputs, node->input_count));
-    failed |= json_object_set_new(out, "parameter_bytes", bytes_json(node->parameter_bytes));
+        bt_json_put(&out, "is_input", json_true());
+    bt_json_put(&out, "inputs", node_list_json(profile, node->inputs, node->input_count));
+    bt_json_put(&out, "parameter_bytes", bytes_json(node->parameter_bytes));
     if (node->frozen_bytes > 0)
-        failed |= json_object_set_new(out, "frozen_bytes", bytes_json(node->frozen_bytes));
+        bt_json_put(&out, "frozen_bytes", bytes_json(node->frozen_bytes));
     for (int column = 0; column < BT_COUNT(columns); column++)
-        failed |= json_object_set_new(out, columns[column].key, column_json(profile, node, column));
-    return unless_failed(out, failed);
+        bt_json_put(&out, columns[column].key, column_json(profile, node, column));
+    return out;
 }
 
 static json_t *tie_json(const baton_profile *profile, const bt_profile_tie *tie)
 {
-    return json_pack("{s:s, s:o, s:b, s:o}", "name", tie->name, "bytes", bytes_json(tie->bytes),
-                     "frozen", tie->frozen, "nodes",
+    return json_pack("{s:o, s:o, s:b, s:o}", "name", bt_json_text(tie->name), "bytes",
+                     bytes_json(tie->bytes), "frozen", tie->frozen, "nodes",
                      node_list_json(profile, tie->nodes, tie->node_count));
 }
 
 json_t *bt_profile_to_json(const baton_profile *profile)
 {
-    json_t *root = json_pack(
-        "{s:s, s:i, s:s*, s:s*, s:b, s:b, s:[], s:[], s:f, s:o, s:o*, s:[], s:[]}", "format",
-        format_name, "version", FORMAT_VERSION, "model", profile->model, "device", profile->device,
-        "estimate", profile->estimate, "native", profile->native, "notes", "batch_sizes",
-        "update_seconds_per_byte", profile->update_seconds_per_byte, "device_overhead_bytes",
-        bytes_json(profile->device_overhead_bytes), "optimizer_scale",
-        profile->optimizer_scale > 0 ? json_real(profile->optimizer_scale) : NULL, "nodes", "ties");
-    int failed = 0;
-    for (int i = 0; i < profile->note_count; i++)
-        failed |=
-            json_array_append_new(json_object_get(root, "notes"), json_string(profile->notes[i]));
-    for (int b = 0; b < profile->batch_size_count; b++)
-        failed |= json_array_append_new(json_object_get(root, "batch_sizes"),
-                                        json_integer(profile->batch_sizes[b]));
+    json_t *nodes = json_array(), *ties = json_array();
     for (int i = 0; i < profile->node_count; i++)
-        failed |= json_array_append_new(json_object_get(root, "nodes"),
-                                        node_json(profile, &profile->nodes[i]));
+        bt_json_push(&nodes, node_json(profile, &profile->nodes[i]));
     for (int t = 0; t < profile->tie_count; t++)
-        failed |= json_array_append_new(json_object_get(root, "ties"),
-                                        tie_json(profile, &profile->ties[t]));
-    return unless_failed(root, failed);
+        bt_json_push(&ties, tie_json(profile, &profile->ties[t]));
+
+    json_t *root = json_pack("{s:s, s:i}", "format", format_name, "version", FORMAT_VERSION);
+    bt_json_put(&root, "model", bt_json_text(profile->model));
+    bt_json_put(&root, "device", bt_json_text(profile->device));
+    bt_json_put(&root, "estimate", json_boolean(profile->estimate));
+    bt_json_put(&root, "native", json_boolean(profile->native));
+    bt_json_put(&root, "notes", bt_json_texts(profile->notes, profile->note_count));
+    bt_json_put(&root, "batch_sizes",
+                bt_json_ints(profile->batch_sizes, profile->batch_size_count));
+    bt_json_put(&root, "update_seconds_per_byte", bt_json_real(profile->update_seconds_per_byte));
+    bt_json_put(&root, "device_overhead_bytes", bytes_json(profile->device_overhead_bytes));
+    if (profile->optimizer_scale > 0)
+        bt_json_put(&root, "optimizer_scale", bt_json_real(profile->optimizer_scale));
+    bt_json_put(&root, "nodes", nodes);
+    bt_json_put(&root, "ties", ties);
+    return root;
 }

@@ -1,5 +1,6 @@
 headers += files('../../include/baton/profile.h')
 sources += files(
+  'blocks.c',
   'describe.c',
   'file.c',
   'finish.c',

@@ -1,11 +1,10 @@
 /* Reading PipeDream's text format: a line for each node, and an indented line for each edge. */
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/common.h"
 #include "base/text.h"
-#include "profile/formats.h"
+#include "profile/internal.h"
 
 enum { FORWARD, BACKWARD, ACTIVATION, PARAMETERS, FIELD_COUNT };
 
@@ -27,6 +26,11 @@ typedef struct {
     int line;
     baton_error *err;
 } parser;
+
+bool bt_is_pipedream_name(const char *name)
+{
+    return bt_starts_with(name, "node") && name[4] && !name[4 + strspn(name + 4, "0123456789")];
+}
 
 /* Reads a number, or "[a; b]" as a sum, and moves past it. */
 static baton_status read_figure(double *out, char **cursor, const char *field, baton_error *err)

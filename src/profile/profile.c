@@ -73,7 +73,7 @@ static bt_node_cost blend(const bt_node_cost *a, double x, const bt_node_cost *b
     };
 }
 
-bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_batch)
+static bt_node_cost interpolate(const baton_profile *profile, int node, int micro_batch)
 {
     const int *sizes = profile->batch_sizes;
     const bt_node_cost *costs = profile->nodes[node].costs;
@@ -84,6 +84,12 @@ bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_b
         return blend(&costs[above], (double)micro_batch / sizes[above], &costs[above], 0);
     double share = (double)(micro_batch - sizes[above - 1]) / (sizes[above] - sizes[above - 1]);
     return blend(&costs[above - 1], 1 - share, &costs[above], share);
+}
+
+bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_batch)
+{
+    bt_node_cost cost = interpolate(profile, node, micro_batch);
+    return profile->nodes[node].is_input ? (bt_node_cost){.output_bytes = cost.output_bytes} : cost;
 }
 
 double bt_profile_parameter_bytes(const baton_profile *profile)

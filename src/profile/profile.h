@@ -17,7 +17,7 @@ enum {
 #define BT_PROFILE_MAX_SECONDS 1e6
 #define BT_PROFILE_MAX_BYTES 1e18
 
-/* One node at one micro-batch size. */
+/* One node at one micro-batch size. Read it through bt_profile_cost. */
 typedef struct {
     double forward, backward_input, backward_weight; /* seconds on a device of speed 1 */
     double output_bytes;
@@ -39,6 +39,9 @@ typedef struct {
     /* Set by bt_profile_finish. */
     int *readers, reader_count;
     bool needs_gradient; /* a trainable weight lies in it or upstream of it */
+    /* Which of the model's repeated layers it belongs to, from 0, going by the numbers in names and
+     * labels. -1 before the first of them, and `block_count` after the last. */
+    int block;
 } bt_profile_node;
 
 /* A weight that several nodes use. Each of their devices holds it once, and syncs its gradient. */
@@ -55,7 +58,7 @@ struct baton_profile {
     const char *model;                  /* a name for people */
     int *batch_sizes, batch_size_count; /* ascending */
     bt_profile_node *nodes;             /* in topological order once finished */
-    int node_count;
+    int node_count, block_count;
     bt_profile_tie *ties;
     int tie_count;
     bt_names node_names;
@@ -91,8 +94,12 @@ void bt_profile_note(baton_profile *profile, const char *format, ...) BT_PRINTF(
  * profile's arena that failed earlier. */
 baton_status bt_profile_finish(baton_profile *profile, baton_error *err);
 
-/* A node's cost at any micro-batch size: interpolated, or scaled from the nearest size. */
+/* A node's cost at any micro-batch size: interpolated, or scaled from the nearest size. An
+ * input has only its output size. */
 bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_batch);
+
+/* Whether a name has the form that PipeDream gives its nodes: "node12". */
+bool bt_is_pipedream_name(const char *name);
 
 /* Every weight once, tied ones included. */
 double bt_profile_parameter_bytes(const baton_profile *profile);
@@ -101,5 +108,10 @@ double bt_profile_parameter_bytes(const baton_profile *profile);
 json_t *bt_profile_to_json(const baton_profile *profile);
 /* Reads that back, from a whole document or from a member of one. */
 baton_status bt_profile_from_json(baton_profile **out, bt_json root, int profile_batch);
+
+static inline double bt_cost_seconds(bt_node_cost cost)
+{
+    return cost.forward + cost.backward_input + cost.backward_weight;
+}
 
 #endif
