@@ -37,6 +37,7 @@ static const bt_target targets[] = {
         .equal_replicas = true,
         .adjacent_only = true,
         .may_begin_stage = is_module,
+        .cut_rule = "before a module that is called once",
     },
     {
         .name = "megatron",
@@ -47,6 +48,7 @@ static const bt_target targets[] = {
         .uniform_recompute = true,
         .full_pipeline = true,
         .may_begin_stage = is_layer_boundary,
+        .cut_rule = "between whole numbered layers, where no skip connection crosses",
     },
     {
         .name = "deepspeed",
@@ -57,6 +59,7 @@ static const bt_target targets[] = {
         .adjacent_only = true,
         .uniform_recompute = true,
         .may_begin_stage = is_any_node,
+        .cut_rule = "in the order of its list of layers",
     },
     {
         .name = "pipedream",
@@ -66,7 +69,6 @@ static const bt_target targets[] = {
         .ties_together = true,
         .uniform_recompute = true,
     },
-    {.name = "dot"},
 };
 
 baton_status bt_target_find(const bt_target **out, const char *name, baton_error *err)

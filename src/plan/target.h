@@ -25,6 +25,7 @@ typedef struct {
 
     /* Whether a stage may begin at this node. If set, stages follow the profile's order. */
     bool (*may_begin_stage)(const baton_profile *profile, int node);
+    const char *cut_rule; /* the same for people; completes "it cuts only ..." */
 } bt_target;
 
 /* Finds a framework by name. */

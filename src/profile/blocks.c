@@ -1,5 +1,6 @@
 /* Finding a model's repeated layers from names such as "model.layers.7.mlp" or "Layer_7". */
 #include <stdlib.h>
+#include <string.h>
 
 #include "profile/internal.h"
 
