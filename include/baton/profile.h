@@ -19,6 +19,25 @@ BATON_API baton_status baton_profile_save(const baton_profile *profile, const ch
                                           baton_error *err);
 BATON_API void baton_profile_free(baton_profile *profile);
 
+typedef struct {
+    size_t size;
+    int seq_len;             /* 0 means the model's longest, up to 4096 */
+    const char *dtype;       /* "bfloat16" (the default), "float16" or "float32" */
+    const char *device;      /* "h100", "h200", "a100" or "v100": gives the next two figures */
+    double tflops;           /* the device's stated rate for that type, in TFLOP/s */
+    double memory_bandwidth; /* bytes a second */
+    double efficiency;       /* the share of both figures that kernels reach; 0 means 0.65 */
+} baton_estimate_options;
+
+BATON_API void baton_estimate_options_init(baton_estimate_options *options, size_t size);
+
+/* Computes a profile from FLOP and byte counts, with no hardware, and marks it as an estimate.
+ * `model` is a Hugging Face config.json or its folder. `options` may be NULL, and with neither a
+ * device nor a rate the device is an H100. */
+BATON_API baton_status baton_profile_estimate(baton_profile **out, const char *model,
+                                              const baton_estimate_options *options,
+                                              baton_error *err);
+
 /* Nodes are numbered in an order in which they can run. A name lives as long as its profile, and
  * is NULL for a number out of range. */
 BATON_API int baton_profile_node_count(const baton_profile *profile);

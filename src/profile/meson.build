@@ -2,9 +2,11 @@ headers += files('../../include/baton/profile.h')
 sources += files(
   'blocks.c',
   'describe.c',
+  'estimate.c',
   'file.c',
   'finish.c',
   'json.c',
   'pipedream.c',
   'profile.c',
+  'transformer.c',
 )
