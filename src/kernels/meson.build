@@ -1,1 +1,12 @@
-sources += files()
+deps += dependency('openblas')
+sources += files(
+  'avx2.c',
+  'avx512.c',
+  'dispatch.c',
+  'gemm.c',
+  'neon.c',
+  'packed.c',
+  'scalar.c',
+  'threads.c',
+  'vector.c',
+)

@@ -1,0 +1,12 @@
+/* Every vector kernel, and the members of a bt_kernel_set that name them. See types.h. */
+#ifndef BT_KERNELS_SIMD_ALL_H
+#define BT_KERNELS_SIMD_ALL_H
+
+#include "kernels/simd/activations.h"
+#include "kernels/simd/arrays.h"
+#include "kernels/simd/products.h"
+#include "kernels/simd/rows.h"
+
+#define SIMD_KERNELS .panel = PANEL, BT_KERNELS_BY_NAME
+
+#endif

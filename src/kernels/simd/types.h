@@ -1,0 +1,33 @@
+/* The vector code in this folder is written once and compiled for each instruction set. A set's
+ * source file defines
+ *   TARGET        the function attribute that enables its instructions,
+ *   LANES         the floats in a vector,
+ *   TILE_VECTORS  the width of a product's register tile,
+ * includes this header, defines the primitives declared here, and includes all.h. */
+#ifndef BT_KERNELS_SIMD_TYPES_H
+#define BT_KERNELS_SIMD_TYPES_H
+
+#include <stdint.h>
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t bit_vec __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+#define KERNEL TARGET static
+#define INLINE TARGET static inline __attribute__((always_inline))
+/* For loops of a fixed length over arrays that must stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* `count` is below LANES. The other lanes load as 0. */
+INLINE vec load_partial(const float *from, int count);
+INLINE void store_partial(float *to, vec value, int count);
+INLINE vec splat(float value);
+INLINE vec fused(vec a, vec b, vec c); /* a * b + c */
+INLINE vec larger(vec a, vec b);       /* NaN if `b` is */
+INLINE vec root(vec x);
+INLINE vec if_less(vec a, vec b, vec then, vec otherwise);
+INLINE float sum_of(vec x);
+INLINE float largest_of(vec x);
+INLINE void transpose_square(vec rows[LANES]);
+
+#endif
