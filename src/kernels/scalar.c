@@ -237,12 +237,18 @@ static void softmax_backward(float *d, const float *p, int64_t count)
         d[i] = (float)((d[i] - dot) * p[i]);
 }
 
-static void rotate(float *x, const float *angles, float direction, int64_t pairs)
+static void angles(float *out, const float *frequencies, float position, int64_t pairs)
+{
+    for (int64_t i = 0; i < pairs; i++)
+        sincosf(position * frequencies[i], &out[pairs + i], &out[i]);
+}
+
+static void rotate(float *x, const float *turn, float direction, int64_t pairs)
 {
     for (int64_t i = 0; i < pairs; i++) {
-        float low = x[i], high = x[pairs + i], sine = direction * angles[pairs + i];
-        x[i] = low * angles[i] - high * sine;
-        x[pairs + i] = high * angles[i] + low * sine;
+        float low = x[i], high = x[pairs + i], sine = direction * turn[pairs + i];
+        x[i] = low * turn[i] - high * sine;
+        x[pairs + i] = high * turn[i] + low * sine;
     }
 }
 

@@ -98,8 +98,10 @@ typedef struct {
     float (*softmax)(float *y, const float *x, float scale, int64_t count, float *sum);
     /* Turns the gradient of the probabilities `p` into that of the scores. */
     void (*softmax_backward)(float *d, const float *p, int64_t count);
+    /* The cosines of position * frequencies[i], then their sines. Not in place. */
+    void (*angles)(float *out, const float *frequencies, float position, int64_t pairs);
     /* Rotates each pair (x[i], x[i + pairs]) by an angle, forward if `direction` is 1 and back if
-     * it is -1. `angles` is the cosines, then the sines. */
+     * it is -1. */
     void (*rotate)(float *x, const float *angles, float direction, int64_t pairs);
 } bt_kernel_set;
 
@@ -110,7 +112,8 @@ typedef struct {
     .scale = scale, .sum_squares = sum_squares, .sgd = sgd, .adam = adam, .dropout = dropout,      \
     .activate = activate, .activate_backward = activate_backward, .softcap = softcap,              \
     .softcap_backward = softcap_backward, .norm = norm, .norm_backward = norm_backward,            \
-    .argmax = argmax, .softmax = softmax, .softmax_backward = softmax_backward, .rotate = rotate
+    .argmax = argmax, .softmax = softmax, .softmax_backward = softmax_backward, .angles = angles,  \
+    .rotate = rotate
 
 /* The sets that were compiled in, best first, ending with the scalar one and NULL. */
 extern const bt_kernel_set *const bt_kernel_sets[];

@@ -1,4 +1,4 @@
-/* What the `setup` functions of layer types share. Failures go through bt_json_fail at `at`. */
+/* What layer types share, mostly in `setup`. Failures go through bt_json_fail at `at`. */
 #ifndef BT_LAYERS_SETUP_H
 #define BT_LAYERS_SETUP_H
 
@@ -60,6 +60,26 @@ static inline int64_t bt_batch_rows(const bt_shape *shape, const bt_batch *batch
 static inline int64_t bt_most_rows(const bt_shape *shape, int samples)
 {
     return bt_shape_elements(shape) / bt_width(shape) * samples;
+}
+
+/* A pass's arguments as one context, for bt_parallel. */
+typedef struct {
+    const bt_layer *layer;
+    const bt_call *call;
+} bt_pass;
+
+/* Deals out aligned pieces of a buffer. With a NULL `base` it only counts, so that one function can
+ * size a buffer in `needs` and divide it in a pass. */
+typedef struct {
+    char *base;
+    size_t used;
+} bt_carver;
+
+static inline void *bt_carve(bt_carver *carver, int64_t elements)
+{
+    size_t at = carver->used;
+    carver->used += ((size_t)elements * BT_ELEMENT_BYTES + 63) / 64 * 64;
+    return carver->base ? carver->base + at : NULL;
 }
 
 /* The key of the random numbers that a layer draws for one sample. */

@@ -8,6 +8,24 @@
 // clang-format off
 #define BUILT_IN_TYPES(X) \
     /* transformer layers */ \
+    X(add) \
+    X(attention) \
+    X(dropout) \
+    X(embedding) \
+    X(gated) \
+    X(gelu) \
+    X(gelu_tanh) \
+    X(last_position) \
+    X(layer_norm) \
+    X(linear) \
+    X(linear_cross_entropy) \
+    X(relu) \
+    X(rms_norm) \
+    X(scale) \
+    X(sigmoid) \
+    X(silu) \
+    X(softcap) \
+    X(tanh) \
     \
     /* general layers */ \
     \

@@ -1,1 +1,6 @@
-unit_tests += {}
+unit_tests += {
+  'layers': files(
+    'harness.c',
+    'test_gradients.c',
+  ),
+}

@@ -99,11 +99,21 @@ KERNEL void dropout(float *y, const float *x, const float *addend, int64_t count
     }
 }
 
-KERNEL void rotate(float *x, const float *angles, float direction, int64_t pairs)
+KERNEL void angles(float *out, const float *frequencies, float position, int64_t pairs)
 {
     for (int64_t i = 0, left = pairs; left > 0; i += LANES, left -= LANES) {
-        vec cosine = load_some(angles + i, left);
-        vec sine = load_some(angles + pairs + i, left) * direction;
+        vec sine, cosine;
+        sine_and_cosine(load_some(frequencies + i, left) * position, &sine, &cosine);
+        store_some(out + i, cosine, left);
+        store_some(out + pairs + i, sine, left);
+    }
+}
+
+KERNEL void rotate(float *x, const float *turn, float direction, int64_t pairs)
+{
+    for (int64_t i = 0, left = pairs; left > 0; i += LANES, left -= LANES) {
+        vec cosine = load_some(turn + i, left);
+        vec sine = load_some(turn + pairs + i, left) * direction;
         vec low = load_some(x + i, left), high = load_some(x + pairs + i, left);
         store_some(x + i, fused(low, cosine, -high * sine), left);
         store_some(x + pairs + i, fused(high, cosine, low * sine), left);

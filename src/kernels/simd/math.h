@@ -86,6 +86,23 @@ INLINE vec hyperbolic_tangent(vec x)
     return if_less(size, splat(0.3f), fused(series * square, x, x), far);
 }
 
+/* For |x| up to about 10^7. */
+INLINE void sine_and_cosine(vec x, vec *sine, vec *cosine)
+{
+    const float rounder = 0x1.8p23f, pi_high = (float)M_PI, pi_low = (float)(M_PI - pi_high);
+    vec shifted = fused(x, splat((float)M_1_PI), splat(rounder)), half_turns = shifted - rounder;
+    vec rest = fused(half_turns, splat(-pi_low), fused(half_turns, splat(-pi_high), x));
+    vec square = rest * rest, odd = splat(1), even = splat(1);
+    UNROLLED
+    for (int n = 14; n > 0; n -= 2) {
+        odd = fused(odd * square, splat(-1.0f / (float)(n * (n + 1))), splat(1));
+        even = fused(even * square, splat(-1.0f / (float)(n * (n - 1))), splat(1));
+    }
+    bit_vec sign = (bit_vec)shifted << 31;
+    *sine = (vec)((bit_vec)(odd * rest) ^ sign);
+    *cosine = (vec)((bit_vec)even ^ sign);
+}
+
 /* The normal distribution function, given exp(-x^2 / 2). Abramowitz and Stegun 26.2.17. */
 INLINE vec normal_below(vec x, vec bell)
 {

@@ -1,0 +1,49 @@
+/* Attention for one sample and one group: a key and value head with the query heads that share it.
+ *
+ * Queries go in blocks, and only a block's scores exist at any time. Backward computes them again,
+ * so forward saves nothing. Everything here runs on the calling thread. */
+#ifndef BT_LAYERS_ATTENTION_GROUP_H
+#define BT_LAYERS_ATTENTION_GROUP_H
+
+#include "layers/rope.h"
+
+typedef struct {
+    int heads, kv_heads;
+    int64_t width; /* of a head */
+    bool causal;
+    int64_t window; /* 0 if there is none */
+    float scale, softcap;
+    double dropout;
+    bt_rope rope;
+    int64_t most_keys;
+} bt_attention;
+
+/* The group's first head in one of the tensors, and in that tensor's gradient. */
+typedef struct {
+    const float *values;
+    float *gradient; /* NULL if it is not wanted */
+    int64_t stride;  /* from position to position, in both */
+} bt_heads;
+
+typedef struct {
+    const bt_attention *config;
+    int64_t queries, keys; /* in this run */
+    int64_t past;          /* the keys that are in the cache already */
+    bt_heads q, k, v;
+    float *y;
+    const float *dy;
+    int64_t y_stride;
+    const float *angles; /* 2 * rope.pairs for each position of this run */
+    bool drops;
+    uint64_t dropout_key;
+    void *scratch;
+    void *cache; /* NULL outside generation */
+} bt_attention_group;
+
+size_t bt_attention_scratch_bytes(const bt_attention *config);
+size_t bt_attention_cache_bytes(const bt_attention *config);
+
+void bt_attention_forward(const bt_attention_group *group);
+void bt_attention_backward(const bt_attention_group *group);
+
+#endif

@@ -1,0 +1,163 @@
+#include "layers/projection.h"
+
+#include <math.h>
+
+#include "kernels/gemm.h"
+#include "layers/arrays.h"
+#include "layers/dropping.h"
+
+static const bt_init zeros = {BT_INIT_CONSTANT, 0};
+
+static int add_weight(bt_layer *layer, bt_arena *arena, const char *prefix, const char *role,
+                      bt_shape shape, bt_init init)
+{
+    const char *full = bt_arena_printf(arena, "%s%s", prefix, role);
+    return bt_layer_add_weight(layer, arena, full ? full : role, shape, init);
+}
+
+bt_lora bt_lora_setup(bt_layer *layer, bt_json at, bt_arena *arena, const char *prefix, int64_t in,
+                      int64_t out, bt_init a_init)
+{
+    bt_lora lora = {0};
+    if (!at.value)
+        return lora;
+    lora.rank = bt_json_int(bt_json_need(at, "rank"), 1, BT_MAX_LORA_RANK, 1);
+    lora.scale = (float)bt_json_number(bt_json_get(at, "scale"), -1e20, 1e20, 1);
+    lora.a = add_weight(layer, arena, prefix, "lora_a", bt_matrix_shape(lora.rank, in), a_init);
+    lora.b = add_weight(layer, arena, prefix, "lora_b", bt_matrix_shape(out, lora.rank), zeros);
+    return lora;
+}
+
+bt_projection bt_projection_setup(bt_layer *layer, bt_json attributes, bt_json part,
+                                  bt_arena *arena, const char *prefix)
+{
+    static const char *const layouts[] = {"out_in", "in_out", NULL};
+    bt_projection p = {
+        .in = bt_width(&layer->input_shapes[0]),
+        .out = bt_json_int(bt_json_need(part, "out"), 1, BT_MAX_DIM, 1),
+        .in_out = bt_json_choice(bt_json_get(attributes, "layout"), layouts, 0) == 1,
+        .bias = -1,
+    };
+    bt_json deviation = bt_json_get(attributes, "init_std");
+    bt_init uniform = {BT_INIT_UNIFORM, 1 / sqrt((double)p.in)};
+    bt_init normal = {BT_INIT_NORMAL, bt_json_number(deviation, 0, 1e6, 0)};
+
+    bt_shape shape = p.in_out ? bt_matrix_shape(p.in, p.out) : bt_matrix_shape(p.out, p.in);
+    p.weight =
+        add_weight(layer, arena, prefix, "weight", shape, deviation.value ? normal : uniform);
+    if (bt_json_bool(bt_json_get(part, "bias"),
+                     bt_json_bool(bt_json_get(attributes, "bias"), true)))
+        p.bias = add_weight(layer, arena, prefix, "bias", bt_vector_shape(p.out),
+                            deviation.value ? zeros : uniform);
+
+    bt_json lora = bt_json_get(part, "lora");
+    if (lora.value) {
+        bt_json_allow_keys(lora, (const char *const[]){"rank", "scale", "dropout", NULL});
+        p.lora = bt_lora_setup(layer, lora, arena, prefix, p.in, p.out, uniform);
+        p.lora.dropout = bt_read_rate(bt_json_get(lora, "dropout"));
+    }
+    bt_expect_memory(attributes, arena);
+    return p;
+}
+
+/* As an [in, out] matrix, or as its transpose. */
+static bt_matrix weight_of(const bt_projection *p, const bt_call *call, bool transposed)
+{
+    return (bt_matrix){call->w[p->weight], p->in_out ? p->out : p->in, p->in_out == transposed};
+}
+
+static bool drops(const bt_projection *p, const bt_rows *rows)
+{
+    return p->lora.dropout > 0 && rows->call->batch->training;
+}
+
+static void drop(const bt_projection *p, const bt_rows *rows, float *y, const float *x,
+                 const float *addend)
+{
+    bt_mask mask = {rows->layer, rows->call->batch, &rows->layer->input_shapes[0], p->lora.dropout,
+                    p->lora.a};
+    if (!rows->places) {
+        bt_drop(&mask, y, x, addend, 0, rows->count * p->in);
+        return;
+    }
+    for (int64_t i = 0, at = 0; i < rows->count; i++, at += p->in)
+        bt_drop(&mask, y + at, x + at, addend ? addend + at : NULL, rows->places[i] * p->in, p->in);
+}
+
+static bt_matrix lora_input(const bt_projection *p, const bt_rows *rows)
+{
+    if (!drops(p, rows))
+        return bt_plain(rows->x, p->in);
+    drop(p, rows, rows->dropped, rows->x, NULL);
+    return bt_plain(rows->dropped, p->in);
+}
+
+void bt_projection_forward(const bt_projection *p, const bt_rows *rows, float *y,
+                           const float *addend)
+{
+    const bt_call *call = rows->call;
+    int64_t count = rows->count, rank = p->lora.rank;
+    bt_gemm(&(bt_product){count, p->out, p->in, bt_plain(rows->x, p->in), weight_of(p, call, false),
+                          y, rows->out_stride, p->bias >= 0 ? call->w[p->bias] : NULL, addend});
+    if (rank == 0)
+        return;
+    bt_gemm(&(bt_product){count, rank, p->in, lora_input(p, rows),
+                          bt_transposed(call->w[p->lora.a], p->in), rows->hidden, rank, NULL,
+                          NULL});
+    bt_array_scale(rows->hidden, rows->hidden, p->lora.scale, NULL, count * rank);
+    bt_gemm(&(bt_product){count, p->out, rank, bt_plain(rows->hidden, rank),
+                          bt_transposed(call->w[p->lora.b], rank), y, rows->out_stride, NULL, y});
+}
+
+void bt_projection_backward_input(const bt_projection *p, const bt_rows *rows, const float *dy,
+                                  float *dx, bool add_to_dx)
+{
+    const bt_call *call = rows->call;
+    int64_t count = rows->count, rank = p->lora.rank;
+    bt_matrix gradient = bt_plain(dy, rows->out_stride);
+    if (dx)
+        bt_gemm(&(bt_product){count, p->in, p->out, gradient, weight_of(p, call, true), dx, p->in,
+                              NULL, add_to_dx ? dx : NULL});
+    if (rank == 0)
+        return;
+    bt_gemm(&(bt_product){count, rank, p->out, gradient, bt_plain(call->w[p->lora.b], rank),
+                          rows->dhidden, rank, NULL, NULL});
+    bt_array_scale(rows->dhidden, rows->dhidden, p->lora.scale, NULL, count * rank);
+    if (!dx)
+        return;
+    bool dropping = drops(p, rows);
+    bt_gemm(&(bt_product){count, p->in, rank, bt_plain(rows->dhidden, rank),
+                          bt_plain(call->w[p->lora.a], p->in), dropping ? rows->dropped : dx, p->in,
+                          NULL, dropping ? NULL : dx});
+    if (dropping)
+        drop(p, rows, dx, rows->dropped, dx);
+}
+
+/* The gradient of a matrix is left^T right, where both have a row for each of `rows`. */
+static void write_gradient(const bt_rows *rows, int slot, bt_matrix left, bt_matrix right, bool add)
+{
+    const int64_t *dims = rows->layer->weights[slot].shape.dims;
+    float *dw = rows->call->dw[slot];
+    left.transposed = true;
+    bt_gemm(&(bt_product){dims[0], dims[1], rows->count, left, right, dw, dims[1], NULL,
+                          add || rows->call->accumulate[slot] ? dw : NULL});
+}
+
+void bt_projection_backward_weight(const bt_projection *p, const bt_rows *rows, const float *dy,
+                                   bool add_to_dw)
+{
+    const bt_call *call = rows->call;
+    const bt_lora *lora = &p->lora;
+    bt_matrix input = bt_plain(rows->x, p->in), gradient = bt_plain(dy, rows->out_stride);
+    if (p->bias >= 0 && call->dw[p->bias])
+        bt_column_sums(call->dw[p->bias], dy, rows->count, p->out, rows->out_stride,
+                       add_to_dw || call->accumulate[p->bias]);
+    if (call->dw[p->weight])
+        write_gradient(rows, p->weight, p->in_out ? input : gradient, p->in_out ? gradient : input,
+                       add_to_dw);
+    if (lora->rank && call->dw[lora->a])
+        write_gradient(rows, lora->a, bt_plain(rows->dhidden, lora->rank), lora_input(p, rows),
+                       add_to_dw);
+    if (lora->rank && call->dw[lora->b])
+        write_gradient(rows, lora->b, gradient, bt_plain(rows->hidden, lora->rank), add_to_dw);
+}
