@@ -52,7 +52,7 @@ static void needs(const bt_layer *layer, int samples, bt_layer_needs *needs)
 
 static void forward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     float *y = pass->call->y;
     const float *x = pass->call->x[0];
     bt_kernels()->activate(function_of(pass->layer), y + share.begin, x + share.begin, NULL,
@@ -61,7 +61,7 @@ static void forward_share(const void *context, bt_share share)
 
 static void backward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     const bt_call *call = pass->call;
     const float *x = reads_output(pass->layer) ? call->y : call->x[0];
     bt_kernels()->activate_backward(function_of(pass->layer), call->dx[0] + share.begin, NULL,
@@ -71,13 +71,13 @@ static void backward_share(const void *context, bt_share share)
 
 static void forward(const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(forward_share, &(bt_pass){layer, call},
+    bt_parallel(forward_share, &(bt_layer_pass){layer, call},
                 bt_batch_elements(&layer->shape, call->batch), COST);
 }
 
 static void backward_input(const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(backward_share, &(bt_pass){layer, call},
+    bt_parallel(backward_share, &(bt_layer_pass){layer, call},
                 bt_batch_elements(&layer->shape, call->batch), COST);
 }
 
@@ -121,7 +121,7 @@ static void gated_needs(const bt_layer *layer, int samples, bt_layer_needs *need
 
 static void gated_forward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     int64_t width = bt_width(&pass->layer->shape);
     for (int64_t row = share.begin; row < share.end; row++) {
         const float *gate = (const float *)pass->call->x[0] + 2 * row * width;
@@ -132,7 +132,7 @@ static void gated_forward_share(const void *context, bt_share share)
 
 static void gated_backward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     int64_t width = bt_width(&pass->layer->shape);
     for (int64_t row = share.begin; row < share.end; row++) {
         const float *gate = (const float *)pass->call->x[0] + 2 * row * width;
@@ -144,13 +144,13 @@ static void gated_backward_share(const void *context, bt_share share)
 
 static void gated_forward(const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(gated_forward_share, &(bt_pass){layer, call},
+    bt_parallel(gated_forward_share, &(bt_layer_pass){layer, call},
                 bt_batch_rows(&layer->shape, call->batch), COST * bt_width(&layer->shape));
 }
 
 static void gated_backward_input(const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(gated_backward_share, &(bt_pass){layer, call},
+    bt_parallel(gated_backward_share, &(bt_layer_pass){layer, call},
                 bt_batch_rows(&layer->shape, call->batch), COST * bt_width(&layer->shape));
 }
 

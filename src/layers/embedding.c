@@ -127,14 +127,14 @@ static bt_matrix gather_factors(const embedding_config *config, const bt_call *c
 }
 
 /* The first id of a sample, counted over the batch. */
-static int64_t sample_start(const bt_pass *pass, int sample)
+static int64_t sample_start(const bt_layer_pass *pass, int sample)
 {
     return bt_elements_before(&pass->layer->input_shapes[0], pass->call->batch->offsets, sample);
 }
 
 static void look_up_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     const bt_call *call = pass->call;
     const embedding_config *config = pass->layer->config;
     const int32_t *ids = call->x[0];
@@ -155,7 +155,7 @@ static void forward(const bt_layer *layer, const bt_call *call)
 {
     const embedding_config *config = layer->config;
     int64_t count = bt_batch_rows(&layer->shape, call->batch), rank = config->lora.rank;
-    bt_parallel(look_up_share, &(bt_pass){layer, call}, count, config->width);
+    bt_parallel(look_up_share, &(bt_layer_pass){layer, call}, count, config->width);
     if (rank)
         bt_gemm(&(bt_product){count, config->width, rank, gather_factors(config, call, count),
                               bt_transposed(call->w[config->lora.b], rank), call->y, config->width,
@@ -165,7 +165,7 @@ static void forward(const bt_layer *layer, const bt_call *call)
 /* Threads share the columns, because ids repeat. */
 static void scatter_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     const bt_call *call = pass->call;
     const embedding_config *config = pass->layer->config;
     const bt_kernel_set *set = bt_kernels();
@@ -213,8 +213,8 @@ static void backward_weight(const bt_layer *layer, const bt_call *call)
     for (int i = 0; i < layer->weight_count; i++)
         if (call->dw[i] && !call->accumulate[i])
             bt_array_clear(call->dw[i], bt_shape_elements(&layer->weights[i].shape));
-    bt_parallel(scatter_share, &(bt_pass){layer, call}, bt_ceil_div(config->width, BT_MAX_LANES),
-                count * BT_MAX_LANES);
+    bt_parallel(scatter_share, &(bt_layer_pass){layer, call},
+                bt_ceil_div(config->width, BT_MAX_LANES), count * BT_MAX_LANES);
     if (lora->rank && call->dw[lora->a])
         scatter_factors(config, call, count);
     if (lora->rank && call->dw[lora->b])

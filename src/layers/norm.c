@@ -61,7 +61,7 @@ static void needs(const bt_layer *layer, int samples, bt_layer_needs *needs)
     needs->scratch_bytes = needs->handoff_bytes * (size_t)bt_threads();
 }
 
-static bt_norm with_weights(const bt_pass *pass)
+static bt_norm with_weights(const bt_layer_pass *pass)
 {
     bt_norm norm = *(const bt_norm *)pass->layer->config;
     norm.gain = pass->call->w[GAIN];
@@ -71,7 +71,7 @@ static bt_norm with_weights(const bt_pass *pass)
 
 static void forward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     const bt_kernel_set *set = bt_kernels();
     bt_norm norm = with_weights(pass);
     for (int64_t at = share.begin * norm.width; at < share.end * norm.width; at += norm.width)
@@ -80,7 +80,7 @@ static void forward_share(const void *context, bt_share share)
 
 static void backward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     const bt_call *call = pass->call;
     const bt_kernel_set *set = bt_kernels();
     bt_norm norm = with_weights(pass);
@@ -93,7 +93,7 @@ static void backward_share(const void *context, bt_share share)
 
 static void for_each_row(bt_task *task, const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(task, &(bt_pass){layer, call}, bt_batch_rows(&layer->shape, call->batch),
+    bt_parallel(task, &(bt_layer_pass){layer, call}, bt_batch_rows(&layer->shape, call->batch),
                 3 * bt_width(&layer->shape));
 }
 

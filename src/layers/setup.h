@@ -66,7 +66,7 @@ static inline int64_t bt_most_rows(const bt_shape *shape, int samples)
 typedef struct {
     const bt_layer *layer;
     const bt_call *call;
-} bt_pass;
+} bt_layer_pass;
 
 /* Deals out aligned pieces of a buffer. With a NULL `base` it only counts, so that one function can
  * size a buffer in `needs` and divide it in a pass. */

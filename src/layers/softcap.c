@@ -29,7 +29,7 @@ static void needs(const bt_layer *layer, int samples, bt_layer_needs *needs)
 
 static void forward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     float *y = pass->call->y;
     const float *x = pass->call->x[0], *cap = pass->layer->config;
     bt_kernels()->softcap(y + share.begin, x + share.begin, *cap, share.end - share.begin);
@@ -37,7 +37,7 @@ static void forward_share(const void *context, bt_share share)
 
 static void backward_share(const void *context, bt_share share)
 {
-    const bt_pass *pass = context;
+    const bt_layer_pass *pass = context;
     const float *y = pass->call->y, *cap = pass->layer->config;
     bt_kernels()->softcap_backward(pass->call->dx[0] + share.begin, pass->call->dy + share.begin,
                                    y + share.begin, *cap, share.end - share.begin);
@@ -45,13 +45,13 @@ static void backward_share(const void *context, bt_share share)
 
 static void forward(const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(forward_share, &(bt_pass){layer, call},
+    bt_parallel(forward_share, &(bt_layer_pass){layer, call},
                 bt_batch_elements(&layer->shape, call->batch), 4);
 }
 
 static void backward_input(const bt_layer *layer, const bt_call *call)
 {
-    bt_parallel(backward_share, &(bt_pass){layer, call},
+    bt_parallel(backward_share, &(bt_layer_pass){layer, call},
                 bt_batch_elements(&layer->shape, call->batch), 2);
 }
 
