@@ -7,6 +7,7 @@ sources += files(
   'neon.c',
   'packed.c',
   'scalar.c',
+  'scalar_images.c',
   'threads.c',
   'vector.c',
 )

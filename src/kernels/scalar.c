@@ -68,6 +68,14 @@ static void scale(float *out, const float *x, float factor, const float *addend,
         out[i] = addend ? factor * x[i] + addend[i] : factor * x[i];
 }
 
+static float total(const float *x, int64_t count)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += x[i];
+    return (float)sum;
+}
+
 static double sum_squares(const float *x, int64_t count)
 {
     double sum = 0;
@@ -252,4 +260,5 @@ static void rotate(float *x, const float *turn, float direction, int64_t pairs)
     }
 }
 
-const bt_kernel_set bt_scalar_set = {.name = "scalar", .panel = PANEL, BT_KERNELS_BY_NAME};
+const bt_kernel_set bt_scalar_set = {
+    .name = "scalar", .panel = PANEL, .images = &bt_scalar_images, BT_KERNELS_BY_NAME};

@@ -7,6 +7,7 @@
 #define BT_KERNELS_SET_H
 
 #include "kernels/gemm.h"
+#include "kernels/images.h"
 #include "kernels/vector.h"
 
 typedef enum { BT_RELU, BT_GELU, BT_GELU_TANH, BT_SILU, BT_SIGMOID, BT_TANH } bt_activation;
@@ -73,6 +74,7 @@ typedef struct {
     void (*add)(float *out, const float *a, const float *b, int64_t count);
     /* out = factor * x + addend, which may be NULL. */
     void (*scale)(float *out, const float *x, float factor, const float *addend, int64_t count);
+    float (*total)(const float *x, int64_t count);
     double (*sum_squares)(const float *x, int64_t count);
     void (*sgd)(float *w, const float *g, float *velocity, int64_t count, const bt_update *u);
     void (*adam)(float *w, const float *g, float *m, float *v, int64_t count, const bt_update *u);
@@ -103,17 +105,19 @@ typedef struct {
     /* Rotates each pair (x[i], x[i + pairs]) by an angle, forward if `direction` is 1 and back if
      * it is -1. */
     void (*rotate)(float *x, const float *angles, float direction, int64_t pairs);
+
+    const bt_image_kernels *images;
 } bt_kernel_set;
 
 /* Initialises those members from functions of the same names. */
 #define BT_KERNELS_BY_NAME                                                                         \
     .is_supported = is_supported, .multiply_block = multiply_block,                                \
     .multiply_thin = multiply_thin, .pack = pack, .transpose = transpose, .add = add,              \
-    .scale = scale, .sum_squares = sum_squares, .sgd = sgd, .adam = adam, .dropout = dropout,      \
-    .activate = activate, .activate_backward = activate_backward, .softcap = softcap,              \
-    .softcap_backward = softcap_backward, .norm = norm, .norm_backward = norm_backward,            \
-    .argmax = argmax, .softmax = softmax, .softmax_backward = softmax_backward, .angles = angles,  \
-    .rotate = rotate
+    .scale = scale, .total = total, .sum_squares = sum_squares, .sgd = sgd, .adam = adam,          \
+    .dropout = dropout, .activate = activate, .activate_backward = activate_backward,              \
+    .softcap = softcap, .softcap_backward = softcap_backward, .norm = norm,                        \
+    .norm_backward = norm_backward, .argmax = argmax, .softmax = softmax,                          \
+    .softmax_backward = softmax_backward, .angles = angles, .rotate = rotate
 
 /* The sets that were compiled in, best first, ending with the scalar one and NULL. */
 extern const bt_kernel_set *const bt_kernel_sets[];

@@ -210,9 +210,7 @@ static void backward_weight(const bt_layer *layer, const bt_call *call)
     const embedding_config *config = layer->config;
     const bt_lora *lora = &config->lora;
     int64_t count = bt_batch_rows(&layer->shape, call->batch);
-    for (int i = 0; i < layer->weight_count; i++)
-        if (call->dw[i] && !call->accumulate[i])
-            bt_array_clear(call->dw[i], bt_shape_elements(&layer->weights[i].shape));
+    bt_clear_gradients(layer, call);
     bt_parallel(scatter_share, &(bt_layer_pass){layer, call},
                 bt_ceil_div(config->width, BT_MAX_LANES), count * BT_MAX_LANES);
     if (lora->rank && call->dw[lora->a])

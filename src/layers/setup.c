@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/common.h"
 #include "base/random.h"
+#include "layers/arrays.h"
 
 static const char *const dtype_names[] = {[BT_FLOAT32] = "float32", [BT_INT32] = "int32"};
 
@@ -66,6 +68,17 @@ bool bt_expect_shape(const bt_layer *layer, bt_json at, int input, const bt_shap
     return !bt_setup_failed(at);
 }
 
+bool bt_expect_size(bt_json at, const char *what, const bt_shape *shape)
+{
+    double elements = 1;
+    for (int i = 0; i < shape->rank; i++)
+        elements *= (double)BT_MAX(shape->dims[i], 0);
+    if (elements == 0 || elements > BT_MAX_ELEMENTS)
+        bt_json_fail(at, "%s has shape %s, which %s", what, bt_shape_describe(shape).text,
+                     elements == 0 ? "is empty" : "is over the limit of 2^40 elements");
+    return !bt_setup_failed(at);
+}
+
 bool bt_expect_memory(bt_json at, const bt_arena *arena)
 {
     if (arena->failed && !bt_setup_failed(at))
@@ -91,6 +104,19 @@ int bt_layer_add_weight(bt_layer *layer, bt_arena *arena, const char *role, bt_s
         .init = init,
     };
     return layer->weight_count++;
+}
+
+void bt_needs_only_dy(const bt_layer *layer, int samples, bt_layer_needs *needs)
+{
+    (void)layer, (void)samples;
+    needs->input_pass_reads = BT_READS_DY;
+}
+
+void bt_clear_gradients(const bt_layer *layer, const bt_call *call)
+{
+    for (int i = 0; i < layer->weight_count; i++)
+        if (call->dw[i] && !call->accumulate[i])
+            bt_array_clear(call->dw[i], bt_shape_elements(&layer->weights[i].shape));
 }
 
 uint64_t bt_sample_key(const bt_layer *layer, const bt_batch *batch, int sample)

@@ -5,6 +5,7 @@
 #include "layers/layer.h"
 
 enum { BT_MAX_DIM = 1 << 30 }; /* the limit of any size given as an attribute */
+#define BT_MAX_ELEMENTS 0x1p40 /* of a weight, or of one sample's tensor */
 
 typedef struct {
     char text[160];
@@ -25,6 +26,8 @@ bool bt_expect_dtype(const bt_layer *layer, bt_json at, int input, bt_dtype dtyp
 /* The input is float32 and its last dimension has a fixed size. */
 bool bt_expect_rows(const bt_layer *layer, bt_json at, int input);
 bool bt_expect_shape(const bt_layer *layer, bt_json at, int input, const bt_shape *shape);
+/* The shape is neither empty nor beyond BT_MAX_ELEMENTS. `what` names it in the message. */
+bool bt_expect_size(bt_json at, const char *what, const bt_shape *shape);
 
 /* Sets `layer->config` to zeroed memory and returns it. NULL, with the reader failed, if there is
  * none. */
@@ -81,6 +84,12 @@ static inline void *bt_carve(bt_carver *carver, int64_t elements)
     carver->used += ((size_t)elements * BT_ELEMENT_BYTES + 63) / 64 * 64;
     return carver->base ? carver->base + at : NULL;
 }
+
+/* The `needs` of a layer whose only backward pass reads dy alone. */
+void bt_needs_only_dy(const bt_layer *layer, int samples, bt_layer_needs *needs);
+
+/* Zeroes each dw that is to be overwritten, for a pass that only adds. */
+void bt_clear_gradients(const bt_layer *layer, const bt_call *call);
 
 /* The key of the random numbers that a layer draws for one sample. */
 uint64_t bt_sample_key(const bt_layer *layer, const bt_batch *batch, int sample);

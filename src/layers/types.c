@@ -8,7 +8,6 @@
 // clang-format off
 #define BUILT_IN_TYPES(X) \
     /* transformer layers */ \
-    X(add) \
     X(attention) \
     X(dropout) \
     X(embedding) \
@@ -28,6 +27,27 @@
     X(tanh) \
     \
     /* general layers */ \
+    X(add) \
+    X(avg_pool2d) \
+    X(binary_cross_entropy) \
+    X(concat) \
+    X(constant) \
+    X(conv2d) \
+    X(cross_entropy) \
+    X(elu) \
+    X(flatten) \
+    X(group_norm) \
+    X(leaky_relu) \
+    X(log_softmax) \
+    X(max_pool2d) \
+    X(mean) \
+    X(mean_squared_error) \
+    X(multiply) \
+    X(reshape) \
+    X(softmax) \
+    X(softplus) \
+    X(subtract) \
+    X(transpose) \
     \
     /* end */
 // clang-format on

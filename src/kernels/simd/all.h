@@ -4,9 +4,10 @@
 
 #include "kernels/simd/activations.h"
 #include "kernels/simd/arrays.h"
+#include "kernels/simd/images.h"
 #include "kernels/simd/products.h"
 #include "kernels/simd/rows.h"
 
-#define SIMD_KERNELS .panel = PANEL, BT_KERNELS_BY_NAME
+#define SIMD_KERNELS .panel = PANEL, .images = &image_kernels, BT_KERNELS_BY_NAME
 
 #endif

@@ -20,6 +20,20 @@ KERNEL void scale(float *out, const float *x, float factor, const float *addend,
     }
 }
 
+KERNEL float total(const float *x, int64_t count)
+{
+    vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        UNROLLED
+        for (int j = 0; j < 4; j++)
+            sums[j] += load(x + i + j * LANES);
+    }
+    for (; i < count; i += LANES)
+        sums[0] += load_some(x + i, count - i);
+    return sum_of((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 KERNEL double sum_squares(const float *x, int64_t count)
 {
     /* Short runs are summed as floats. One that overflows or underflows is redone in doubles. */

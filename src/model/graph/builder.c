@@ -46,13 +46,3 @@ int bt_graph_find_tensor(const bt_graph_builder *builder, bt_json at)
                      bt_names_hint(&builder->tensors, name).text);
     return BT_MAX(tensor, 0);
 }
-
-void bt_graph_check_size(bt_json at, const char *what, const bt_shape *shape)
-{
-    double elements = 1;
-    for (int i = 0; i < shape->rank; i++)
-        elements *= (double)BT_MAX(shape->dims[i], 0);
-    if (elements == 0 || elements > BT_GRAPH_MAX_ELEMENTS)
-        bt_json_fail(at, "%s has shape %s, which %s", what, bt_shape_describe(shape).text,
-                     elements == 0 ? "is empty" : "is over the limit of 2^40 elements");
-}

@@ -35,8 +35,6 @@ const char *bt_graph_name(bt_json at, const char *fallback);
 void bt_graph_name_tensor(bt_graph_builder *builder, bt_json at, const char *name, int tensor);
 /* The tensor that a string names; 0 once the reader has failed. */
 int bt_graph_find_tensor(const bt_graph_builder *builder, bt_json at);
-/* Fails if the shape is empty or beyond the limit. */
-void bt_graph_check_size(bt_json at, const char *what, const bt_shape *shape);
 void bt_graph_put_name(bt_graph_builder *builder, bt_names *names, const char *name, int index);
 
 static inline bool bt_graph_ok(const bt_graph_builder *builder)

@@ -16,7 +16,6 @@ enum {
     BT_GRAPH_MAX_NAME = 256,
     BT_MAX_SEQUENCE_LENGTH = 1 << 24,
 };
-#define BT_GRAPH_MAX_ELEMENTS 0x1p40
 
 /* The model keeps a reference to `graph`, and writes its default method there. */
 baton_status bt_graph_build(baton_model **out, json_t *graph, const char *source, baton_error *err);

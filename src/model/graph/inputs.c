@@ -19,7 +19,7 @@ static void read_shape(bt_shape *shape, bt_json at)
         int64_t most = i == 0 && shape->ragged ? BT_MAX_SEQUENCE_LENGTH : BT_MAX_DIM;
         shape->dims[i] = bt_json_int(bt_json_at(dims, i), 1, most, 1);
     }
-    bt_graph_check_size(at, "it", shape);
+    bt_expect_size(at, "it", shape);
 }
 
 static void read_default(bt_model_input *input, bt_json at)

@@ -137,7 +137,7 @@ void bt_graph_set_up_layers(bt_graph_builder *builder)
         layer->ops->setup(layer, at, &model->arena);
         if (!bt_graph_ok(builder))
             return;
-        bt_graph_check_size(at, "its output", &layer->shape);
+        bt_expect_size(at, "its output", &layer->shape);
         limit_indexes(model, entry, at);
         bt_graph_add_weights(builder, entry, at);
     }

@@ -39,7 +39,7 @@ static void bind_slot(bt_graph_builder *builder, bt_weight_slot *slot, bt_json a
         *param = (bt_param){.name = slot->name, .shape = slot->shape, .init = slot->init};
         param->saved_as = bt_stored_like(slot->name, &slot->shape).type;
         slot->param = model->param_count - 1;
-        bt_graph_check_size(at, slot->name, &slot->shape);
+        bt_expect_size(at, slot->name, &slot->shape);
         bt_graph_put_name(builder, &model->param_names, slot->name, slot->param);
     }
     bt_param *param = &model->params[slot->param];
