@@ -64,7 +64,7 @@ typedef struct {
     void *y;                 /* the output; NULL in backward passes and in a loss */
     int64_t y_count;
     const float *dy;  /* backward passes: the gradient of the output */
-    float *const *dx; /* write each that is not NULL */
+    float *const *dx; /* write each that is not NULL; they start at zero */
     float *const *dw; /* add into each that is not NULL */
     void *saved, *scratch;
 
@@ -97,7 +97,7 @@ typedef struct {
 BATON_API void baton_layer_type_init(baton_layer_type *type, size_t size);
 
 /* Copies the type and keeps it until the process ends. Call it on every rank, before loading a
- * model that uses the type, and while no other thread is loading one. */
+ * model that uses the type. */
 BATON_API baton_status baton_layer_register(const baton_layer_type *type, baton_error *err);
 
 #ifdef __cplusplus

@@ -6,6 +6,7 @@
 #ifndef BATON_SESSION_H
 #define BATON_SESSION_H
 
+#include "baton/model.h"
 #include "baton/optimizer.h"
 #include "baton/tensor.h"
 
@@ -13,10 +14,17 @@
 extern "C" {
 #endif
 
-typedef struct baton_model baton_model;
 typedef struct baton_plan baton_plan;
 typedef struct baton_session baton_session;
 typedef struct baton_team baton_team;
+
+/* A model's methods, and the inputs and outputs of each, are numbered from 0. These return a name
+ * that lives as long as the model, or NULL past the last. `shape` may be NULL. */
+BATON_API const char *baton_model_method_name(const baton_model *model, int method);
+BATON_API const char *baton_model_method_input(const baton_model *model, int method, int index,
+                                               baton_shape *shape);
+BATON_API const char *baton_model_method_output(const baton_model *model, int method, int index,
+                                                baton_shape *shape);
 
 typedef struct {
     size_t size;
@@ -29,7 +37,8 @@ typedef struct {
     baton_team *team;    /* NULL for this process alone, which needs no MPI_Init */
     /* Takes the place of `batch` and `micro_batch`. NULL gives each rank one stage. */
     const baton_plan *plan;
-    int threads; /* if there is no team; 0 uses every core */
+    int threads;  /* if there is no team; 0 uses every core */
+    bool dropout; /* true; false turns it off in every call */
 } baton_session_options;
 
 BATON_API void baton_session_options_init(baton_session_options *options, size_t size);
@@ -83,18 +92,8 @@ BATON_API baton_status baton_session_backward(baton_session *session, const bato
  * BATON_ENUMERIC and leaves the weights alone. */
 BATON_API baton_status baton_session_step(baton_session *session, baton_error *err);
 
-typedef struct {
-    const char *name; /* lives as long as the model */
-    baton_shape shape;
-    size_t count; /* elements */
-    bool trainable;
-} baton_parameter;
-
-BATON_API int baton_session_parameter_count(const baton_session *session);
-/* The name is NULL if `index` is out of range. */
-BATON_API baton_parameter baton_session_parameter(const baton_session *session, int index);
-
-/* These copy a whole parameter: `count` must be its number of elements. */
+/* These copy a whole parameter: `count` must be its number of elements. baton/model.h lists the
+ * parameters. */
 BATON_API baton_status baton_session_get_weights(baton_session *session, const char *name,
                                                  void *out, size_t count, baton_error *err);
 BATON_API baton_status baton_session_set_weights(baton_session *session, const char *name,

@@ -20,6 +20,7 @@ sources += files(
   'graph/methods.c',
   'graph/params.c',
   'graph/sort.c',
+  'inputs.c',
   'load.c',
   'lora/adapter.c',
   'lora/peft_read.c',
