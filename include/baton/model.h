@@ -68,8 +68,9 @@ BATON_API bool baton_model_parameter_trains(const baton_model *model, int index)
 typedef struct {
     size_t size;
     bool json;
-    bool graph;    /* give the model as a layer-graph file instead */
-    uint64_t seed; /* for weights that no file holds */
+    bool graph;       /* give the model as a layer-graph file instead */
+    bool shapes_only; /* do not read the weights */
+    uint64_t seed;    /* for weights that no file holds */
 } baton_inspect_options;
 
 BATON_API void baton_inspect_options_init(baton_inspect_options *options, size_t size);

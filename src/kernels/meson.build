@@ -4,6 +4,7 @@ sources += files(
   'avx512.c',
   'dispatch.c',
   'gemm.c',
+  'low_rank.c',
   'neon.c',
   'packed.c',
   'scalar.c',

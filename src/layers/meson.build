@@ -17,6 +17,7 @@ sources += files(
   'linear.c',
   'linear_cross_entropy.c',
   'mean.c',
+  'lora_ridge.c',
   'norm.c',
   'pointwise_losses.c',
   'pool2d.c',

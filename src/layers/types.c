@@ -18,6 +18,7 @@
     X(layer_norm) \
     X(linear) \
     X(linear_cross_entropy) \
+    X(lora_ridge) \
     X(relu) \
     X(rms_norm) \
     X(scale) \

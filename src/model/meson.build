@@ -1,5 +1,5 @@
 deps += dependency('libpcre2-8')
-headers += files('../../include/baton/model.h')
+headers += files('../../include/baton/lora.h', '../../include/baton/model.h')
 sources += files(
   'architectures/architecture.c',
   'architectures/decoder.c',
@@ -21,11 +21,15 @@ sources += files(
   'graph/params.c',
   'graph/sort.c',
   'inputs.c',
+  'inspect.c',
   'load.c',
   'lora/adapter.c',
+  'lora/fold.c',
   'lora/peft_read.c',
   'lora/peft_write.c',
   'lora/projection.c',
+  'lora/residual.c',
+  'lora/residual_products.c',
   'lora/ridge.c',
   'lora/targets.c',
   'model.c',
@@ -34,6 +38,7 @@ sources += files(
   'samples.c',
   'save.c',
   'save_params.c',
+  'stats.c',
   'stored.c',
   'weights.c',
 )

@@ -3,9 +3,10 @@
 
 #include "base/common.h"
 #include "base/random.h"
+#include "kernels/kernels.h"
 #include "model/graph/graph.h"
 
-enum { DRAWN_AT_ONCE = 1 << 16 };
+enum { COST_OF_A_DRAW = 8 };
 
 void baton_model_free(baton_model *model)
 {
@@ -74,16 +75,25 @@ bool bt_name_has_part(const char *name, const char *part, size_t length)
     }
 }
 
-static void draw(float *out, bt_init init, uint64_t key, int64_t first, int64_t count)
+typedef struct {
+    float *out;
+    bt_init init;
+    uint64_t key;
+    int64_t first;
+} drawing;
+
+static void draw(const void *context, bt_share share)
 {
-    if (init.kind == BT_INIT_NORMAL) {
-        bt_random_normal(out, first, count, (float)init.value, key);
+    const drawing *d = context;
+    if (d->init.kind == BT_INIT_NORMAL) {
+        bt_random_normal(d->out + share.begin, d->first + share.begin, share.end - share.begin,
+                         (float)d->init.value, d->key);
         return;
     }
-    for (int64_t i = 0; i < count; i++) {
-        bool uniform = init.kind == BT_INIT_UNIFORM;
-        double factor = uniform ? 2 * bt_random_unit(key, (uint64_t)(first + i)) - 1 : 1;
-        out[i] = (float)(factor * init.value);
+    bool uniform = d->init.kind == BT_INIT_UNIFORM;
+    for (int64_t i = share.begin; i < share.end; i++) {
+        double factor = uniform ? 2 * bt_random_unit(d->key, (uint64_t)(d->first + i)) - 1 : 1;
+        d->out[i] = (float)(factor * d->init.value);
     }
 }
 
@@ -101,11 +111,8 @@ baton_status bt_model_read_range(const baton_model *model, int index, uint64_t s
         for (int64_t i = 0; i < count; i++)
             ((int32_t *)out)[i] = (int32_t)param->init.value;
     } else {
-        uint64_t key = bt_hash_text(seed, param->name);
-#pragma omp parallel for if (count > DRAWN_AT_ONCE)
-        for (int64_t at = 0; at < count; at += DRAWN_AT_ONCE)
-            draw((float *)out + at, param->init, key, first + at,
-                 BT_MIN(count - at, DRAWN_AT_ONCE));
+        drawing task = {out, param->init, bt_hash_text(seed, param->name), first};
+        bt_parallel(draw, &task, count, COST_OF_A_DRAW);
     }
     return BATON_OK;
 }

@@ -13,7 +13,8 @@ typedef struct {
     bt_shape shape;
     bt_init init;
     bool trainable;
-    bool is_buffer; /* a constant, which never trains and which a weights file may leave out */
+    bool is_buffer;   /* a constant, which never trains */
+    bool is_optional; /* a weights file may leave it out */
     /* Its first values come from `values`, else from `stored`, else from `init`. */
     const void *values;
     const bt_safetensors *file;

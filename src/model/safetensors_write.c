@@ -7,10 +7,7 @@ static json_t *describe(const bt_stored_tensor *tensor, json_int_t start, json_i
 {
     json_t *shape = json_array();
     for (int i = 0; i < tensor->rank; i++)
-        if (json_array_append_new(shape, json_integer(tensor->dims[i])) != 0) {
-            json_decref(shape);
-            return NULL;
-        }
+        bt_json_push(&shape, json_integer(tensor->dims[i]));
     return json_pack("{s:s, s:o, s:[I, I]}", "dtype", bt_stored_type_names[tensor->type], "shape",
                      shape, "data_offsets", start, end);
 }
@@ -20,16 +17,17 @@ static void print_header(bt_buffer *out, const bt_stored_tensor *tensors, int te
                          const json_t *metadata)
 {
     json_t *header = json_object();
-    bool failed = metadata && json_object_set_new(header, "__metadata__", json_deep_copy(metadata));
+    if (metadata)
+        bt_json_put(&header, "__metadata__", json_deep_copy(metadata));
     int64_t start = 0;
     for (int i = 0; i < tensor_count; i++) {
         int64_t end = start + tensors[i].count * (int64_t)bt_stored_bytes(tensors[i].type);
-        failed |= json_object_set_new(header, tensors[i].name, describe(&tensors[i], start, end));
+        bt_json_put(&header, tensors[i].name, describe(&tensors[i], start, end));
         start = end;
     }
     uint64_t length = 0;
     bt_buffer_append(out, &length, LENGTH_BYTES);
-    bt_json_print(out, failed ? NULL : header, 0);
+    bt_json_print(out, header, 0);
     json_decref(header);
     if (out->failed)
         return;

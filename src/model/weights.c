@@ -6,7 +6,6 @@
 #include "base/common.h"
 #include "base/text.h"
 #include "model/architectures/architecture.h"
-#include "model/lora/projection.h"
 
 #define INDEX_FILE BT_WEIGHTS_FILE ".index.json"
 
@@ -226,7 +225,7 @@ baton_status bt_weights_attach(baton_model *model, const char *path, const char 
         found_tensor found = find_param(model, prefix, param->name);
         if (found.tensor)
             status = bt_weights_bind(param, found.file, found.tensor, err);
-        else if (!param->is_buffer && !bt_is_lora_factor(param->name))
+        else if (!param->is_optional)
             status = refuse_missing(model, path, param->name, err);
     }
     return status == BATON_OK && exact && model->architecture ? refuse_unused(model, err) : status;

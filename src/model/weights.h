@@ -11,8 +11,8 @@
 baton_status bt_weights_locate(char out[PATH_MAX], const char *folder, baton_error *err);
 
 /* Opens a safetensors file, or the shards of an index, and points every parameter at the tensor
- * named `prefix` and its name. Buffers and LoRA factors may be absent. With `exact`, a tensor that
- * a Hugging Face model has no use for is refused. */
+ * named `prefix` and its name. LoRA factors and buffers with a value may be absent. With `exact`, a
+ * tensor that a Hugging Face model has no use for is refused. */
 baton_status bt_weights_attach(baton_model *model, const char *path, const char *prefix, bool exact,
                                baton_error *err);
 

@@ -1,1 +1,11 @@
-unit_tests += {}
+model_fixtures = files('fixtures.c')
+
+unit_tests += {
+  'model': model_fixtures + files(
+    'test_adapters.c',
+    'test_folders.c',
+    'test_graph.c',
+    'test_residual.c',
+    'test_safetensors.c',
+  ),
+}

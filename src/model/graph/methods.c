@@ -21,10 +21,8 @@ static json_t *describe_default_methods(bt_graph_builder *builder)
     for (int i = 0; i < model->layer_count; i++) {
         const bt_model_layer *layer = &model->layers[i];
         int tensor = model->input_count + i;
-        if ((scored[tensor] || !read[tensor]) &&
-            json_array_append_new(bt_is_loss(layer) ? losses : outputs,
-                                  json_string(layer->layer.name)) != 0)
-            builder->scratch.failed = true;
+        if (scored[tensor] || !read[tensor])
+            bt_json_push(bt_is_loss(layer) ? &losses : &outputs, json_string(layer->layer.name));
     }
     return json_pack("{s:{s:o, s:o}}", "forward", "outputs", outputs, "losses", losses);
 }

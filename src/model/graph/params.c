@@ -44,6 +44,8 @@ static void bind_slot(bt_graph_builder *builder, bt_weight_slot *slot, bt_json a
     }
     bt_param *param = &model->params[slot->param];
     param->is_buffer |= slot->constant;
+    param->is_optional |=
+        (slot->constant && json_object_get(at.value, "value")) || strstr(slot->role, "lora_");
     param->trainable = !param->is_buffer && param->shape.dtype == BT_FLOAT32;
     if (!bt_shape_equal(&param->shape, &slot->shape))
         bt_json_fail(at, "needs '%s' with shape %s, but an earlier layer gave it shape %s",

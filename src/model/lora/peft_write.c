@@ -28,8 +28,9 @@ static baton_status write_weights(const baton_model *model, bt_projections *list
         if (p->repeats)
             continue;
         /* A base weight that came with the adapter stays with it. */
-        if (model->adapter_file && model->params[p->weight].file == model->adapter_file)
-            saved[count++] = (bt_saved_param){bt_peft_base_key(arena, p), .param = p->weight};
+        const char *base = bt_peft_base_key(arena, p);
+        if (base && model->adapter_file && bt_safetensors_find(model->adapter_file, base))
+            saved[count++] = (bt_saved_param){base, .param = p->weight};
         if (!p->rank || !bt_ends_with(model->params[p->a].name, BT_LORA_A))
             continue;
         saved[count++] = (bt_saved_param){bt_peft_key(arena, p, 'A'), p->a, p->rows, p->in};

@@ -95,12 +95,6 @@ baton_status bt_projections_list(bt_projections *out, const baton_model *model, 
     return out->arena.failed ? bt_fail_memory(err) : BATON_OK;
 }
 
-bool bt_is_lora_factor(const char *param_name)
-{
-    return bt_ends_with(param_name, BT_LORA_A) || bt_ends_with(param_name, BT_LORA_B) ||
-           bt_ends_with(param_name, ".lora_a") || bt_ends_with(param_name, ".lora_b");
-}
-
 /* Reads a number and the blanks around it. -1 if there is none. */
 static int64_t read_row(const char **cursor)
 {

@@ -35,8 +35,6 @@ typedef struct {
 /* In layer order. Borrows from `model`. Release the arena, after a failure too. */
 baton_status bt_projections_list(bt_projections *out, const baton_model *model, baton_error *err);
 
-bool bt_is_lora_factor(const char *param_name);
-
 /* Turns "3,7,20-29" into a JSON array. Each row must be below `limit`, and listed once. */
 baton_status bt_parse_rows(json_t **out, const char *text, int64_t limit, baton_error *err);
 

@@ -1,2 +1,2 @@
-commands += []
-cli_sources += files('model_flags.c')
+commands += ['inspect', 'fold']
+cli_sources += files('fold.c', 'inspect.c', 'model_flags.c')
