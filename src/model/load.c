@@ -5,6 +5,7 @@
 
 #include "base/common.h"
 #include "base/text.h"
+#include "layers/setup.h"
 #include "model/architectures/architecture.h"
 #include "model/graph/graph.h"
 #include "model/lora/adapter.h"
@@ -51,18 +52,50 @@ static bool is_config(const json_t *document)
     return !json_object_get(document, "format") && !json_object_get(document, "layers");
 }
 
-static baton_status set_sequence_length(baton_model **model, int length, baton_error *err)
+/* Edits the model's graph, or a copy of it. */
+static baton_status set_sequence_length(json_t *graph, const baton_model *model, int length,
+                                        baton_error *err)
 {
-    if (!(*model)->sequence_length)
+    if (!model->sequence_length)
         return bt_fail_input(err, "%s: has no ragged input that a sequence length could apply to",
-                             (*model)->source);
-    for (int i = 0; i < (*model)->input_count; i++) {
-        json_t *input = json_array_get(json_object_get((*model)->graph, "inputs"), (size_t)i);
-        if ((*model)->inputs[i].shape.ragged &&
+                             model->source);
+    for (int i = 0; i < model->input_count; i++) {
+        json_t *input = json_array_get(json_object_get(graph, "inputs"), (size_t)i);
+        if (model->inputs[i].shape.ragged &&
             json_array_set_new(json_object_get(input, "shape"), 0, json_integer(length)) != 0)
             return bt_fail_memory(err);
     }
-    return bt_graph_rebuild(model, err);
+    return BATON_OK;
+}
+
+baton_status bt_model_shorten(baton_model **out, const baton_model *model, int sequence_length,
+                              baton_error *err)
+{
+    json_t *graph = json_deep_copy(model->graph);
+    baton_status status = set_sequence_length(graph, model, sequence_length, err);
+    *out = NULL;
+    if (status == BATON_OK)
+        status = bt_graph_build(out, graph, model->source, err);
+    json_decref(graph);
+    if (status != BATON_OK)
+        return status;
+
+    baton_model *copy = *out;
+    for (int p = 0; p < copy->param_count; p++)
+        if (!bt_shape_equal(&copy->params[p].shape, &model->params[p].shape)) {
+            baton_model_free(copy);
+            *out = NULL;
+            return bt_fail_input(err, "%s: the shape of '%s' depends on the sequence length",
+                                 model->source, model->params[p].name);
+        }
+    copy->params = model->params;
+    copy->document = json_incref(model->document);
+    copy->architecture = model->architecture;
+    copy->position_limit = model->position_limit;
+    copy->is_adapted = model->is_adapted;
+    copy->adapter_config = json_incref(model->adapter_config);
+    copy->adapter_file = model->adapter_file;
+    return BATON_OK;
 }
 
 static baton_status build_base(baton_model **model, loader *l, baton_error *err)
@@ -75,9 +108,10 @@ static baton_status build_base(baton_model **model, loader *l, baton_error *err)
         status = bt_fail_memory(err);
     if (status == BATON_OK)
         status = bt_graph_build(model, l->described.graph, l->path, err);
-    if (status == BATON_OK && length && length != (*model)->sequence_length)
-        status = set_sequence_length(model, length, err);
-    return status;
+    if (status != BATON_OK || !length || length == (*model)->sequence_length)
+        return status;
+    status = set_sequence_length((*model)->graph, *model, length, err);
+    return status == BATON_OK ? bt_graph_rebuild(model, err) : status;
 }
 
 static baton_status add_adapter(baton_model **model, loader *l, baton_error *err)

@@ -98,6 +98,11 @@ baton_status bt_model_from_json(baton_model **out, const json_t *document, const
                                 const char *prefix, const baton_model_options *options,
                                 baton_error *err);
 
+/* The same model with another limit on its ragged inputs. It borrows `model`, whose files it reads,
+ * and numbers everything as that does. */
+baton_status bt_model_shorten(baton_model **out, const baton_model *model, int sequence_length,
+                              baton_error *err);
+
 /* The method's index. An unknown name fails with the list of methods. */
 baton_status bt_model_find_method(int *out, const baton_model *model, const char *name,
                                   baton_error *err);

@@ -83,6 +83,18 @@ Test(adapters, a_saved_one_has_every_key_that_peft_saves_T12)
     }
 }
 
+Test(adapters, a_shortened_model_keeps_its_weights_and_its_adapter)
+{
+    const baton_model *model = load_adapted("llama");
+    baton_model *shorter;
+    assert_ok(bt_model_shorten(&shorter, model, 5, &test_error));
+    cr_assert_eq(shorter->sequence_length, 5);
+    save_model(shorter, scratch_path("short"), 0);
+    baton_model_free(shorter);
+    save_model(model, scratch_path("long"), 0);
+    cr_assert_eq(run_shell("diff -r short long").status, 0);
+}
+
 Test(adapters, an_import_that_does_not_fit_is_refused_T12)
 {
     static const char *const cases[][2] = {
