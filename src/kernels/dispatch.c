@@ -46,17 +46,14 @@ static const char *setting(const char *variable)
 }
 
 /* OpenBLAS falls back to SSE kernels on an x86 CPU that is newer than itself. */
-static void check_blas_kernels(void)
+const char *bt_blas_better_core(const char *core)
 {
     static const char *const old_cores[] = {"Prescott", "Core2",     "Penryn",  "Dunnington",
                                             "Nehalem",  "Barcelona", "Opteron", "Sandybridge"};
-    const char *core = find_set("avx512") ? "SkylakeX" : find_set("avx2") ? "Haswell" : NULL;
-    for (int i = 0; core && i < BT_COUNT(old_cores); i++)
-        if (strcasecmp(bt_blas_name(), old_cores[i]) == 0)
-            snprintf(chosen.warning, sizeof chosen.warning,
-                     "OpenBLAS chose its %s kernels, which are slow on this CPU; set "
-                     "OPENBLAS_CORETYPE=%s",
-                     bt_blas_name(), core);
+    for (int i = 0; i < BT_COUNT(old_cores); i++)
+        if (strcasecmp(core, old_cores[i]) == 0)
+            return find_set("avx512") ? "SkylakeX" : find_set("avx2") ? "Haswell" : NULL;
+    return NULL;
 }
 
 static void choose(void)
@@ -78,8 +75,12 @@ static void choose(void)
         snprintf(chosen.warning, sizeof chosen.warning,
                  "BATON_GEMM is '%.40s', which is neither 'baton' nor 'openblas'; ignoring it",
                  gemm);
-    if (chosen.with_blas && !*chosen.warning)
-        check_blas_kernels();
+    const char *better = bt_blas_better_core(bt_blas_name());
+    if (chosen.with_blas && better && !*chosen.warning)
+        snprintf(chosen.warning, sizeof chosen.warning,
+                 "OpenBLAS chose its %s kernels, which are slow on this CPU; set "
+                 "OPENBLAS_CORETYPE=%s",
+                 bt_blas_name(), better);
 }
 
 const bt_kernel_set *bt_kernels(void)

@@ -11,6 +11,9 @@ const char *bt_kernels_name(void);
 /* OpenBLAS's name for the kernels that it chose. */
 const char *bt_blas_name(void);
 
+/* The OpenBLAS kernels that suit this CPU, if those named `core` are well below it. Else NULL. */
+const char *bt_blas_better_core(const char *core);
+
 /* What computes large matrix products: "baton" or "openblas". $BATON_GEMM overrides the choice. */
 const char *bt_gemm_name(void);
 

@@ -16,7 +16,7 @@ typedef struct {
 } pinned_row;
 
 typedef struct {
-    int64_t width, padding_row;
+    int64_t rows, width, padding_row;
     float scale;
     int positions; /* the slot, or -1 */
     bt_lora lora;
@@ -30,7 +30,7 @@ static int compare_rows(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void read_pinned_rows(embedding_config *config, bt_json list, int64_t rows, bt_arena *arena)
+static void read_pinned_rows(embedding_config *config, bt_json list, bt_arena *arena)
 {
     int count = bt_json_length(list);
     if (count == 0)
@@ -41,7 +41,7 @@ static void read_pinned_rows(embedding_config *config, bt_json list, int64_t row
         return;
     for (int i = 0; i < count; i++)
         config->pinned[i] =
-            (pinned_row){(int32_t)bt_json_int(bt_json_at(list, i), 0, rows - 1, 0), i};
+            (pinned_row){(int32_t)bt_json_int(bt_json_at(list, i), 0, config->rows - 1, 0), i};
     qsort(config->pinned, (size_t)count, sizeof(pinned_row), compare_rows);
     for (int i = 1; i < count; i++)
         if (config->pinned[i].row == config->pinned[i - 1].row)
@@ -51,9 +51,9 @@ static void read_pinned_rows(embedding_config *config, bt_json list, int64_t row
 static void read_lora(bt_layer *layer, embedding_config *config, bt_json at, bt_arena *arena)
 {
     bt_json_allow_keys(at, (const char *const[]){"rank", "scale", "rows", NULL});
-    config->lora_columns = layer->index_limits[0];
+    config->lora_columns = config->rows;
     if (bt_json_get(at, "rows").value)
-        read_pinned_rows(config, bt_json_get(at, "rows"), layer->index_limits[0], arena);
+        read_pinned_rows(config, bt_json_get(at, "rows"), arena);
     config->lora = bt_lora_setup(layer, at, arena, "", config->lora_columns, config->width,
                                  (bt_init){BT_INIT_NORMAL, 1});
 }
@@ -79,7 +79,7 @@ static void setup(bt_layer *layer, bt_json attributes, bt_arena *arena)
                      "has %" PRId64 " positions, which do not cover an input of shape %s",
                      positions, bt_shape_describe(ids).text);
 
-    layer->index_limits[0] = rows;
+    layer->index_limits[0] = config->rows = rows;
     layer->shape = *ids;
     layer->shape.dtype = BT_FLOAT32;
     layer->shape.dims[layer->shape.rank++] = config->width;
@@ -102,11 +102,17 @@ static void needs(const bt_layer *layer, int samples, bt_layer_needs *needs)
         (size_t)(bt_most_rows(&layer->shape, samples) * config->lora.rank) * sizeof(float);
 }
 
+/* Ids that another layer computed have not been checked. One outside the table finds zeros. */
+static bool has_row(const embedding_config *config, int32_t id)
+{
+    return id >= 0 && id < config->rows;
+}
+
 /* -1 if the row has no residual. */
 static int64_t lora_column(const embedding_config *config, int32_t row)
 {
     if (!config->pinned)
-        return row;
+        return has_row(config, row) ? row : -1;
     const pinned_row *found = bsearch(&(pinned_row){.row = row}, config->pinned,
                                       (size_t)config->lora_columns, sizeof *found, compare_rows);
     return found ? found->column : -1;
@@ -146,7 +152,9 @@ static void look_up_share(const void *context, bt_share share)
         while (i >= sample_start(pass, sample + 1))
             sample++;
         int64_t position = call->batch->past + i - sample_start(pass, sample);
-        bt_kernels()->scale((float *)call->y + i * width, table + ids[i] * width, config->scale,
+        bool found = has_row(config, ids[i]);
+        bt_kernels()->scale((float *)call->y + i * width, table + (found ? ids[i] * width : 0),
+                            found ? config->scale : 0,
                             positions ? positions + position * width : NULL, width);
     }
 }
@@ -178,7 +186,7 @@ static void scatter_share(const void *context, bt_share share)
         int64_t start = sample_start(pass, sample), end = sample_start(pass, sample + 1);
         for (int64_t i = start; i < end; i++) {
             const float *dy = call->dy + i * width + first;
-            if (dtable && ids[i] != config->padding_row) {
+            if (dtable && has_row(config, ids[i]) && ids[i] != config->padding_row) {
                 float *row = dtable + ids[i] * width + first;
                 set->scale(row, dy, config->scale, row, count);
             }

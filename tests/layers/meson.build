@@ -3,5 +3,6 @@ unit_tests += {
     'harness.c',
     'test_general.c',
     'test_gradients.c',
+    'test_values.c',
   ),
 }

@@ -1,0 +1,23 @@
+/* The comparisons as a program of their own, for the `neon` script. */
+#include <stdio.h>
+
+#include "base/common.h"
+#include "kernels/comparisons.h"
+
+extern const bt_kernel_set bt_neon_set;
+
+int main(void)
+{
+    static const char *(*const comparisons[])(const bt_kernel_set *) = {
+        compare_arrays, compare_activations, compare_rows, compare_images, compare_products,
+    };
+    for (int i = 0; i < BT_COUNT(comparisons); i++) {
+        const char *difference = comparisons[i](&bt_neon_set);
+        if (difference) {
+            fprintf(stderr, "%s\n", difference);
+            return 1;
+        }
+    }
+    puts("The NEON kernels agree with the scalar ones.");
+    return 0;
+}
