@@ -1,0 +1,177 @@
+"""Starts PyTorch, and finds the set-up in which it is fastest."""
+
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from machine import MIB, BenchmarkError, Machine, Measurement, pinned
+from workloads import Workload
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "baton-bench"
+WORKER = Path(__file__).with_name("pytorch_worker.py")
+
+
+@dataclass(frozen=True)
+class Setup:
+    ddp: bool  # a rank on each core; otherwise one process with a thread on each
+    compiled: bool
+    micro_batch: int
+
+    def __str__(self) -> str:
+        mode = ("compiled" if self.compiled else "eager") + (" DDP" if self.ddp else "")
+        return f"{mode}, micro-batch {self.micro_batch}"
+
+
+def tuned_environment() -> dict[str, str]:
+    """Makes malloc keep its memory, and the compiler its results."""
+    return {
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+        "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", f"{CACHE}/inductor"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+
+
+def worker_command(workload: Workload, model: Path, setup: Setup, threads: int) -> list[str]:
+    command = [sys.executable, str(WORKER), f"--model={model}", f"--threads={threads}"]
+    command += [f"--seq-len={workload.sequence}", f"--global-batch={workload.batch}"]
+    command += [f"--lora-rank={workload.lora_rank}", f"--lora-target={workload.lora_target}"]
+    return command + [f"--micro-batch={setup.micro_batch}"] + ["--compile"] * setup.compiled
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+class Workers:
+    """Warmed-up PyTorch processes, which sleep between measurements. Use it in `with`."""
+
+    def __init__(self, machine: Machine, workload: Workload, model: Path, setup: Setup) -> None:
+        places = [[cpu] for cpu in machine.cpus] if setup.ddp else [machine.cpus]
+        environment = machine.environment | tuned_environment()
+        environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+        environment |= {"WORLD_SIZE": str(len(places)), "GLOO_SOCKET_IFNAME": "lo"}
+        self.log = tempfile.TemporaryFile("w+")
+        self.processes = [
+            subprocess.Popen(
+                pinned(cpus) + worker_command(workload, model, setup, len(cpus)),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self.log,
+                env=environment | {"RANK": str(rank)},
+                bufsize=0,
+            )
+            for rank, cpus in enumerate(places)
+        ]
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.processes:
+            process.kill()
+            process.communicate()
+        self.log.close()
+
+    def _ask(self, steps: int) -> list[bytes]:
+        try:
+            for process in self.processes:
+                assert process.stdin
+                process.stdin.write(b"%d\n" % steps)
+            lines = [process.stdout.readline() for process in self.processes if process.stdout]
+        except BrokenPipeError:
+            lines = [b""]
+        if not all(lines):
+            self.log.seek(0)
+            raise BenchmarkError(f"PyTorch failed:\n{self.log.read()[-3000:]}")
+        return lines
+
+    def wait_until_warm(self) -> None:
+        self._ask(0)
+
+    def measure(self, steps: int) -> Measurement:
+        reports = [json.loads(line) for line in self._ask(steps)]
+        seconds = statistics.median(reports[0]["step_seconds"])
+        return Measurement(seconds, max(report["peak_bytes"] for report in reports))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    trials: dict[Setup, Measurement]
+
+    def fastest(self, ddp: bool | None = None) -> Setup:
+        setups = [setup for setup in self.trials if ddp in (None, setup.ddp)]
+        return min(setups, key=lambda setup: self.trials[setup].step_seconds)
+
+    @property
+    def ddp_peak_bytes(self) -> int:
+        return self.trials[self.fastest(ddp=True)].peak_bytes
+
+
+class Sweeper:
+    """Tries set-ups. Trials are remembered in a file, for each machine and workload."""
+
+    STEPS = 2
+    FIRST_TOKENS = 512  # in the first micro-batch that is tried
+
+    def __init__(self, machine: Machine, workload: Workload, model: Path, memory: Path) -> None:
+        self.machine, self.workload, self.model, self.memory = machine, workload, model, memory
+        self.key = f"{workload.name} on {machine.name}"
+        self.remembered = json.loads(memory.read_text()) if memory.exists() else {}
+        self.trials = {
+            Setup(**setup): Measurement(**result)
+            for setup, result in self.remembered.get(self.key, [])
+        }
+
+    def seconds(self, setup: Setup) -> float:
+        if setup not in self.trials:
+            with Workers(self.machine, self.workload, self.model, setup) as workers:
+                self.trials[setup] = result = workers.measure(self.STEPS)
+            rate, peak = self.workload.tokens / result.step_seconds, result.peak_bytes / MIB
+            print(f"  PyTorch {setup}: {rate:.0f} tokens/s, {peak:.0f} MiB", file=sys.stderr)
+            self.remembered[self.key] = [[asdict(s), asdict(m)] for s, m in self.trials.items()]
+            self.memory.parent.mkdir(parents=True, exist_ok=True)
+            self.memory.write_text(json.dumps(self.remembered))
+        return self.trials[setup].step_seconds
+
+    def climb(self, ddp: bool) -> Setup:
+        """Moves to a neighbouring micro-batch size for as long as that is faster."""
+        samples = self.workload.batch // (len(self.machine.cpus) if ddp else 1)
+        sizes = [size for size in range(1, samples + 1) if samples % size == 0]
+        setups = [Setup(ddp, False, size) for size in sizes]
+        at = max(sum(size * self.workload.sequence <= self.FIRST_TOKENS for size in sizes) - 1, 0)
+        while True:
+            best = min(setups[max(at - 1, 0) : at + 2], key=self.seconds)
+            if best == setups[at]:
+                return best
+            at = setups.index(best)
+
+    def run(self, may_compile: bool) -> Sweep:
+        for ddp in (True, False):
+            best = self.climb(ddp)
+            if may_compile:
+                self.seconds(replace(best, compiled=True))
+        return Sweep({s: m for s, m in self.trials.items() if may_compile or not s.compiled})
+
+
+def generate(machine: Machine, model: Path, prompt: list[int], reply: int) -> dict[str, float]:
+    command = [sys.executable, str(WORKER.with_name("pytorch_generate.py")), f"--model={model}"]
+    command += [f"--prompt-ids={','.join(map(str, prompt))}", f"--max-tokens={reply}"]
+    result = subprocess.run(
+        pinned(machine.cpus) + command + [f"--threads={len(machine.cpus)}"],
+        env=machine.environment | tuned_environment(),
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode != 0:
+        raise BenchmarkError(f"PyTorch failed:\n{result.stderr[-3000:]}")
+    rates: dict[str, float] = json.loads(result.stdout)
+    return rates
