@@ -98,6 +98,23 @@ values read_param(const baton_model *model, const char *name, uint64_t seed)
     return out;
 }
 
+values fixture_expects(const char *architecture, const char *name)
+{
+    bt_safetensors *file;
+    assert_ok(bt_safetensors_open(&file, fixture_path(architecture, "expected.safetensors"),
+                                  &test_error));
+    values out = read_tensor(file, name);
+    bt_safetensors_close(file);
+    return out;
+}
+
+values expected_gradient(const char *architecture, const char *run, const baton_model *model,
+                         int param)
+{
+    const char *name = model->params[param].stored->name;
+    return fixture_expects(architecture, test_format("%s/gradients/%s", run, name));
+}
+
 double relative_error(values got, values want)
 {
     cr_assert_eq(got.count, want.count);

@@ -6,6 +6,7 @@
 #include "support/support.h"
 
 enum { FIXTURE_VOCABULARY = 37, FIXTURE_LENGTH = 12, FIXTURE_BATCH = 4, FIXTURE_STEPS = 5 };
+#define FIXTURE_RIDGE 0.002
 
 extern const char *const fixture_architectures[]; /* ends with NULL */
 
@@ -29,6 +30,11 @@ values random_values(int64_t count, uint64_t seed);
 const bt_safetensors *open_tensors(const char *path);
 values read_tensor(const bt_safetensors *file, const char *name);
 values read_param(const baton_model *model, const char *name, uint64_t seed);
+
+/* A tensor of the fixture's expected.safetensors, and a parameter's gradient from there. */
+values fixture_expects(const char *architecture, const char *name);
+values expected_gradient(const char *architecture, const char *run, const baton_model *model,
+                         int param);
 
 /* The norm of the difference, over the norm of `want`. */
 double relative_error(values got, values want);

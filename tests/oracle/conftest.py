@@ -38,7 +38,7 @@ def shared() -> Path:
 
 @pytest.fixture
 def baton(build: Path, tmp_path: Path) -> Callable[..., subprocess.CompletedProcess[str]]:
-    """Runs `baton ARGUMENTS` in tmp_path, under mpirun if `ranks` is not 0, and checks the status."""
+    """Runs `baton ARGUMENTS` in tmp_path, under mpirun if `ranks` is set, and checks its status."""
 
     def run(
         *arguments: object, ranks: int = 0, status: int = 0, timeout: float = 600
