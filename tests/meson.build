@@ -21,7 +21,7 @@ foreach folder : ['base', 'profile', 'cluster', 'plan', 'planner', 'report']
   subdir(folder)
 endforeach
 if with_runtime
-  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime', 'inference', 'api']
+  foreach folder : ['kernels', 'layers', 'model', 'data', 'runtime', 'inference', 'api', 'fuzz']
     subdir(folder)
   endforeach
 endif

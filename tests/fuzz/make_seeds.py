@@ -1,0 +1,293 @@
+#!/usr/bin/env python3
+"""Writes the fuzz targets' first inputs to seeds/. Findings that were added there stay."""
+
+import gzip
+import json
+import math
+import struct
+from pathlib import Path
+from typing import Any
+
+WIDTHS = {"F32": "f", "F16": "e", "I64": "q", "I32": "i", "U8": "B"}
+Tensors = dict[str, tuple[str, list[int]]]
+
+
+def write(name: str, *parts: Any, prefix: bytes = b"") -> None:
+    path = Path(__file__).parent / "seeds" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    encoded = [
+        part if isinstance(part, bytes) else json.dumps(part, ensure_ascii=False).encode()
+        for part in parts
+    ]
+    path.write_bytes(prefix + b"\n====\n".join(encoded))
+
+
+def ones(code: str, shape: list[int]) -> bytes:
+    return struct.pack(code, 1) * math.prod(shape)
+
+
+def safetensors(tensors: Tensors) -> bytes:
+    header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+    body = b""
+    for name, (dtype, shape) in tensors.items():
+        values = ones("<" + WIDTHS[dtype], shape)
+        offsets = [len(body), len(body) + len(values)]
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+        body += values
+    text = json.dumps(header, separators=(",", ":")).encode()
+    return struct.pack("<Q", len(text)) + text + body
+
+
+def npy(descr: str, code: str, shape: list[int]) -> bytes:
+    header = repr({"descr": descr, "fortran_order": False, "shape": tuple(shape)}).encode()
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + ones(code, shape)
+
+
+def idx(shape: list[int]) -> bytes:
+    sizes = struct.pack(f">{len(shape)}I", *shape)
+    return bytes([0, 0, 8, len(shape)]) + sizes + ones("B", shape)
+
+
+def document(kind: str, **members: Any) -> dict[str, Any]:
+    return {"format": f"baton-{kind}", "version": 1, **members}
+
+
+def data_seeds() -> None:
+    batch: Tensors = {name: ("I64", [2, 6]) for name in ("input_ids", "labels", "attention_mask")}
+    records = b'{"text": "some words"}\n\n{"prompt": "a", "completion": "bc"}\n'
+    shard = struct.pack("<3i", 20240520, 1, 9).ljust(1024, b"\0") + ones("<H", [9])
+    sheet = 'sep=;\nA title\n\n;A;B;Label\n0;"1,5";1.234,5;b\n1;2;3;a\n2;-1e3;0;c\n'
+    ragged: Tensors = {"x": ("F16", [2, 2, 2]), "k": ("F32", [2]), "y": ("U8", [2, 1])}
+    write("data/text", b"A line,\r\nand another.\n", prefix=b"00")
+    write("data/text-gzip", gzip.compress(b"Some packed text.\n", mtime=0), prefix=b"00")
+    write("data/jsonl", records, prefix=b"01")
+    write("data/shard", shard, prefix=b"00")
+    write("data/batch", safetensors(batch), prefix=b"00")
+    write("data/npy-ids", npy("<u2", "<H", [2, 3]), prefix=b"00")
+    write("data/csv", b"a,b,label\n1,2.5,0\n3,4,2\n", prefix=b"12")
+    write("data/csv-sheet", sheet.encode("utf-16"), prefix=b"12")
+    write("data/csv-ragged", b"k\ta\tb\tc\td\te\tf\ty\n1\t2\t3\t4\t5\t6\t7\t8\n", prefix=b"22")
+    write("data/idx", idx([3, 1, 2]), idx([3]), prefix=b"10")
+    write("data/npy", npy(">f4", ">f", [3, 2]), npy("<i8", "<q", [3]), prefix=b"10")
+    write("data/inputs", safetensors(ragged), safetensors(ragged), prefix=b"20")
+
+
+def tokenizer_seeds() -> None:
+    text = "ab a b<s> é 12\n\n▁ba, 日".encode() * 4
+    added = {"id": 20, "content": "<s>", "special": True, "lstrip": True, "rstrip": True}
+    word = {"id": 21, "content": "ba", "normalized": True, "single_word": True}
+    split = {"type": "Split", "pattern": {"Regex": r"\s+|\p{N}{1,3}"}, "behavior": "Isolated"}
+    spelled = {"type": "ByteLevel", "add_prefix_space": True, "use_regex": True}
+    space = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+    unspace = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": True}
+
+    def model(tokens: list[str], merges: list[Any], **more: Any) -> dict[str, Any]:
+        vocab = {token: index for index, token in enumerate(tokens)}
+        return {"type": "BPE", "vocab": vocab, "merges": merges, **more}
+
+    byte_level = {
+        "added_tokens": [added, word],
+        "normalizer": {"type": "NFC"},
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [{"type": "Digits"}, split, spelled],
+        },
+        "post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 20], "sep": ["<s>", 20]},
+        "decoder": spelled,
+        "model": model(["a", "b", "Ġ", "ab", "Ġa", "Ã", "©"], ["a b", "Ġ a"], ignore_merges=True),
+    }
+    pieces = {
+        "added_tokens": [added, word],
+        "normalizer": {
+            "type": "Sequence",
+            "normalizers": [{"type": "Lowercase"}, {"type": "Prepend", "prepend": "▁"}, space],
+        },
+        "pre_tokenizer": metaspace,
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
+            "special_tokens": {"<s>": {"ids": [20]}},
+        },
+        "decoder": {"type": "Sequence", "decoders": [unspace, {"type": "ByteFallback"}, strip]},
+        "model": model(
+            ["?", "a", "b", "▁", "▁a", "▁ab", "<0xC3>", "<0xA9>"],
+            [["▁", "a"], ["▁a", "b"]],
+            unk_token="?",
+            fuse_unk=True,
+            byte_fallback=True,
+        ),
+    }
+    write("tokenizer/byte-level", byte_level, {"eos_token": "<s>"}, text)
+    write("tokenizer/pieces", pieces, {"eos_token": {"content": "?"}}, text)
+
+
+DECODER = {
+    "vocab_size": 8,
+    "hidden_size": 4,
+    "intermediate_size": 4,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 2,
+    "max_position_embeddings": 8,
+}
+GPT2 = {
+    "model_type": "gpt2",
+    "vocab_size": 8,
+    "n_positions": 4,
+    "n_embd": 2,
+    "n_layer": 1,
+    "n_head": 1,
+}
+
+
+def layer(name: str, kind: str, **attributes: Any) -> dict[str, Any]:
+    return {"name": name, "type": kind, **attributes}
+
+
+def model_seeds() -> None:
+    scaling = {
+        "rope_type": "llama3",
+        "factor": 8,
+        "low_freq_factor": 1,
+        "high_freq_factor": 4,
+        "original_max_position_embeddings": 4,
+    }
+    write("model/gpt2", GPT2)
+    write("model/llama", {"model_type": "llama", **DECODER, "rope_scaling": scaling})
+    write("model/gemma2", {"model_type": "gemma2", **DECODER, "sliding_window": 2})
+    image = [{"name": "x", "shape": [2, 4, 4]}, {"name": "y", "dtype": "int32"}]
+    convolution = [
+        layer("c", "conv2d", out=2, kernel=[3, 1], padding="same", groups=2, stride=1, dilation=1),
+        layer("n", "group_norm", groups=2),
+        layer("s", "add", inputs=["n", "x"], node="skip"),
+        layer("p", "max_pool2d", kernel=2),
+        layer("r", "reshape", shape=[2, -1]),
+        layer("j", "concat", inputs=["r", "r"], axis=-1),
+        layer("f", "flatten"),
+        layer("loss", "cross_entropy", inputs=["f", "y"]),
+    ]
+    write("model/convolution", document("graph", inputs=image, layers=convolution, freeze=["n"]))
+    tokens = [
+        {"name": "x", "shape": [4], "dtype": "int32", "ragged": True},
+        {"name": "k", "default": 2},
+    ]
+    attention = [
+        layer("e", "embedding", rows=5, width=4, positions=4, lora={"rank": 1, "rows": [1, 3]}),
+        layer("qkv", "linear", parts=[{"name": name, "out": 4} for name in "qkv"]),
+        layer("a", "attention", heads=2, causal=True, window=2, rope={"dims": 2}),
+        layer("m", "multiply", inputs=["a", "k"]),
+        layer(
+            "h",
+            "linear",
+            out=5,
+            weights={"weight": "e.weight", "bias": {"init": "normal", "value": 1}},
+        ),
+    ]
+    methods = {"encode": {"outputs": ["a"]}, "decode": {"outputs": ["h"]}}
+    write("model/attention", document("graph", inputs=tokens, layers=attention, methods=methods))
+    adapter: Tensors = {
+        f"base_model.model.transformer.h.0.attn.c_attn.lora_{part}.weight": ("F32", shape)
+        for part, shape in (("A", [1, 2]), ("B", [6, 1]))
+    }
+    lora = {
+        "peft_type": "LORA",
+        "r": 1,
+        "lora_alpha": 2,
+        "target_modules": ["c_attn"],
+        "rank_pattern": {"c_attn": 1},
+        "fan_in_fan_out": True,
+    }
+    write("model/adapter", GPT2, b"", b"", lora, safetensors(adapter))
+    linear = document(
+        "graph",
+        inputs=[{"name": "x", "shape": [2]}],
+        layers=[layer("l", "linear", out=1)],
+        weights="model.safetensors.index.json",
+    )
+    weights: Tensors = {"l.weight": ("F16", [1, 2]), "l.bias": ("F32", [1])}
+    write(
+        "model/shards",
+        linear,
+        {"weight_map": dict.fromkeys(weights, "shard.safetensors")},
+        safetensors(weights),
+    )
+    write("safetensors/mixed", safetensors({**weights, "i": ("I64", []), "none": ("U8", [0, 2])}))
+
+
+def planning_seeds() -> None:
+    figures = (
+        "forward_compute_time=1.5, backward_compute_time=3, activation_size={}, parameter_size=8"
+    )
+    lines = [
+        f"node{n} -- {label} -- {figures.format(size)}"
+        for n, label, size in (
+            (1, "Input", "4"),
+            (2, "Linear(2, 3)", "[4.0; 8.0]"),
+            (3, "Add", "4"),
+        )
+    ]
+    edges = ["\tnode1 -- node2", "\tnode2 -- node3", "\tnode1 -- node3"]
+    write("profile/pipedream", "\n".join(lines + edges).encode())
+    nodes = [
+        {"name": "x", "is_input": True},
+        {
+            "name": "a",
+            "inputs": ["x"],
+            "forward_seconds": [1, "2ms"],
+            "backward_seconds": [2, 4],
+            "parameter_bytes": "1MiB",
+            "output_bytes": [4, 8],
+        },
+        {
+            "name": "b",
+            "label": "head",
+            "inputs": ["a"],
+            "forward_seconds": [1, 2],
+            "backward_input_seconds": [1, 2],
+            "parameter_bytes": 8,
+        },
+    ]
+    ties = [{"name": "w", "bytes": 4, "nodes": ["a", "b"]}]
+    write("profile/native", document("profile", batch_sizes=[1, 2], nodes=nodes, ties=ties))
+    write("profile/estimate", {"model_type": "llama", **DECODER})
+
+    gpus = {
+        "count": 2,
+        "kind": "gpu",
+        "speed": 1.5,
+        "memory": "16GiB",
+        "bandwidth": "25GB/s",
+        "latency": "5us",
+    }
+    hosts = [
+        {"name": "a", "count": 2, "bandwidth": "25Gb/s", "latency": 0.001, "devices": gpus},
+        {
+            "bandwidth": 1e9,
+            "description": "old",
+            "devices": [{"name": "c", "kind": "cpu", "cores": 4}],
+        },
+    ]
+    write("cluster/hosts", document("cluster", hosts=hosts, notes=["a note"]))
+
+    stages = [{"nodes": ["a", "b"], "devices": [0, 1]}, {"nodes": ["c", "d"], "devices": [2]}]
+    plan = document("plan", global_batch=2, micro_batch=1, schedule="1f1b", stages=stages)
+    programs = [["0F0", "0I0", "0W0"], ["0F1", "0B1"], ["1F0", "1B0", "1F1", "1B1"], []]
+    looped = [
+        {"nodes": [name], "devices": [device]}
+        for name, device in zip("abcd", (0, 1, 1, 0), strict=True)
+    ]
+    write("plan/stages", plan)
+    write("plan/programs", {**plan, "programs": programs, "predicted": {"step_seconds": 1}})
+    write("plan/zbv", {**plan, "global_batch": 4, "schedule": "zbv", "stages": looped})
+
+
+if __name__ == "__main__":
+    write("text/units", b"16GiB\r\n25 Gb/s\n3.1e2MB/s\n50us\n1.5h\n")
+    write("text/json", json.dumps({"a": [1, 0.1, "é\n", None], "b": [{}]}).encode("utf-16"))
+    data_seeds()
+    tokenizer_seeds()
+    model_seeds()
+    planning_seeds()
