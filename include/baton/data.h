@@ -19,6 +19,7 @@ typedef struct {
     const char *skip;      /* CSV: columns to leave out, with commas; may be NULL */
     const char *classes;   /* CSV: the names of classes 0, 1, ..., with commas; NULL to sort them */
     const char *tokenizer; /* a tokenizer.json, its folder, or "bytes"; NULL for the model's own */
+    bool unlabelled;       /* the files hold no targets, so they serve for predictions alone */
 } baton_data_options;
 
 BATON_API void baton_data_options_init(baton_data_options *options, size_t size);

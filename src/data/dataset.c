@@ -74,12 +74,27 @@ static bt_language find_language(const baton_model *model, const bt_method *meth
     return found;
 }
 
+static const bt_method *without_targets(bt_loader *loader, const bt_method *method)
+{
+    bt_method *copy = bt_arena_copy(&loader->arena, method, 1, sizeof *method);
+    if (!copy || !(copy->inputs = BT_NEW(&loader->arena, int, method->input_count)))
+        return NULL;
+    copy->input_count = 0;
+    for (int i = 0; i < method->input_count; i++)
+        if (!loader->model->inputs[method->inputs[i]].is_target)
+            copy->inputs[copy->input_count++] = method->inputs[i];
+    return copy;
+}
+
 static baton_status load(bt_loader *loader, baton_error *err)
 {
     const bt_data_format *format;
     const char *path = loader->options.path;
     if (!path || !*path)
         return bt_fail_input(err, "no data was named");
+    if (loader->options.unlabelled && !(loader->method = without_targets(loader, loader->method)))
+        return bt_fail_memory(err);
+    loader->language = find_language(loader->model, loader->method);
     baton_status status = bt_find_sources(loader, &format, err);
     if (status != BATON_OK)
         return status;
@@ -113,7 +128,6 @@ baton_status bt_dataset_open(bt_dataset **out, const baton_data_options *options
     bt_options_copy(&loader->options, options);
     loader->model = model;
     loader->method = &model->methods[method];
-    loader->language = find_language(model, loader->method);
     baton_status status = load(loader, err);
     if (status == BATON_OK)
         *out = dataset;
@@ -143,6 +157,11 @@ int64_t bt_dataset_size(const bt_dataset *dataset)
 int bt_dataset_longest(const bt_dataset *dataset)
 {
     return dataset->loaded.model->sequence_length ? dataset->loaded.longest : 0;
+}
+
+bool bt_dataset_is_language(const bt_dataset *dataset)
+{
+    return dataset->loaded.language.ids >= 0;
 }
 
 uint64_t bt_dataset_fingerprint(const bt_dataset *dataset)

@@ -17,7 +17,9 @@ int64_t bt_dataset_size(const bt_dataset *dataset);
 /* The positions in the longest sample; 0 if the model has no ragged input. A model whose
  * sequence length is this takes the same samples in less memory. */
 int bt_dataset_longest(const bt_dataset *dataset);
-/* Equal wherever the samples are equal. */
+/* Whether its targets are next tokens. */
+bool bt_dataset_is_language(const bt_dataset *dataset);
+/* A hash of the samples, not of the files: their names and line ends do not matter. */
 uint64_t bt_dataset_fingerprint(const bt_dataset *dataset);
 /* A line for people, such as "4357 sequences of 256 byte tokens". */
 const char *bt_dataset_summary(const bt_dataset *dataset);

@@ -34,7 +34,7 @@ typedef struct {
     bt_arena arena;
     baton_data_options options; /* its strings are borrowed, and only while opening */
     const baton_model *model;
-    const bt_method *method;
+    const bt_method *method; /* less its targets, for unlabelled data */
     bt_language language;
     bt_source *sources;
     int source_count;

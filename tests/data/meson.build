@@ -1,1 +1,3 @@
-unit_tests += {}
+unit_tests += {
+  'data': files('fixtures.c', 'test_arrays.c', 'test_csv.c', 'test_text.c', 'test_tokenizer.c'),
+}

@@ -112,7 +112,7 @@ static added_token read_token(baton_tokenizer *tokenizer, bt_json at, const char
         .strips_left = bt_json_bool(bt_json_get(at, "lstrip"), false),
         .strips_right = bt_json_bool(bt_json_get(at, "rstrip"), false),
     };
-    bt_token *defined = bt_define_token(tokenizer, token.id, content);
+    bt_token *defined = &tokenizer->tokens[token.id];
     defined->special = special;
     defined->added_as = bt_arena_strdup(&tokenizer->arena, content);
     return token;
@@ -143,6 +143,9 @@ void bt_read_added_tokens(baton_tokenizer *tokenizer, bt_json list, bool normali
             bt_json_fail(at, "is longer than the limit of %d bytes", MAX_ADDED_BYTES);
         if (!spelled.length || at.reader->status != BATON_OK)
             continue;
+        bt_token *token = &tokenizer->tokens[tokens[i].id];
+        token->bytes = bt_arena_printf(&tokenizer->arena, "%.*s", (int)spelled.length, spelled.text);
+        token->length = token->bytes ? (uint32_t)strlen(token->bytes) : 0;
         uint16_t *longest = &added->longest[(unsigned char)spelled.text[0]];
         *longest = BT_MAX(*longest, spelled.length);
         added->has_length[spelled.length] = true;

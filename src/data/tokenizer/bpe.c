@@ -56,7 +56,8 @@ static void read_vocabulary(baton_tokenizer *tokenizer, bt_json vocabulary)
                          content, tokenizer->token_count - 1);
             return;
         }
-        bt_define_token(tokenizer, (int32_t)value, content);
+        const char *copy = bt_arena_strdup(&tokenizer->arena, content);
+        tokenizer->tokens[value] = (bt_token){.bytes = copy, .length = copy ? strlen(copy) : 0};
         if (*content &&
             !bt_string_map_put(&tokenizer->vocabulary, content, strlen(content), (int32_t)value))
             tokenizer->arena.failed = true;

@@ -139,7 +139,6 @@ void bt_add_replace_step(baton_tokenizer *tokenizer, bt_json at, bt_pattern *pat
                          const char *replacement);
 void bt_add_byte_spelling_step(baton_tokenizer *tokenizer, bt_json at);
 
-/* Registers the token that `id` stands for. The first spelling of an id stays. */
-bt_token *bt_define_token(baton_tokenizer *tokenizer, int32_t id, const char *content);
+
 
 #endif

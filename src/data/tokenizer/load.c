@@ -94,14 +94,6 @@ bt_step *bt_add_step(baton_tokenizer *tokenizer, bt_json at, bt_step step)
     return &tokenizer->steps[tokenizer->step_count++];
 }
 
-bt_token *bt_define_token(baton_tokenizer *tokenizer, int32_t id, const char *content)
-{
-    bt_token *token = &tokenizer->tokens[id];
-    if (!token->bytes && (token->bytes = bt_arena_strdup(&tokenizer->arena, content)))
-        token->length = (uint32_t)strlen(content);
-    return token;
-}
-
 /* One more than the highest id, but never far more than the file has tokens. */
 static int count_ids(json_t *vocabulary, json_t *added)
 {
