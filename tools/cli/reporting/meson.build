@@ -1,2 +1,2 @@
-commands += ['cluster']
-cli_sources += files('cluster.c', 'inputs.c')
+commands += ['profile', 'cluster']
+cli_sources += files('cluster.c', 'inputs.c', 'profile.c')
