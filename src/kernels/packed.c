@@ -32,7 +32,7 @@ static void start(void)
 #ifdef _SC_LEVEL2_CACHE_SIZE
     cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
-    block_floats = (cache > 0 ? cache : 512 << 10) / 2 / (int64_t)sizeof(float);
+    block_floats = (cache > 0 ? cache : 512 << 10) * 3 / 8 / (int64_t)sizeof(float);
     block_floats = BT_MAX(BT_MIN(block_floats, MOST_BLOCK_FLOATS), LEAST_BLOCK_FLOATS);
 }
 
