@@ -1,4 +1,4 @@
-/* The attention layer: its attributes, and dealing its groups of heads among the threads. */
+/* The attention layer: its attributes, and dealing its heads among the threads. */
 #include <math.h>
 
 #include "base/common.h"
@@ -68,29 +68,43 @@ static void setup(bt_layer *layer, bt_json attributes, bt_arena *arena)
         bt_expect_shape(layer, attributes, i, &keys);
 }
 
-/* The scratch buffer holds each thread's workspace, and then the angles. */
-static size_t angles_offset(const bt_attention *config)
+typedef struct {
+    const bt_layer *layer;
+    const bt_call *call;
+    float *angles;
+    char *workspaces; /* one for each thread */
+    /* For each thread, the head with which it took over another thread's group; else 0. */
+    int64_t *taken_over;
+} attention_job;
+
+static attention_job carve(const bt_layer *layer, bt_carver *carver)
 {
-    return (size_t)bt_threads() * bt_attention_scratch_bytes(config);
+    const bt_attention *config = layer->config;
+    int64_t workspace = (int64_t)(bt_attention_scratch_bytes(config) / BT_ELEMENT_BYTES);
+    attention_job job = {.layer = layer};
+    job.angles = bt_carve(carver, config->most_keys * 2 * config->rope.pairs);
+    job.taken_over = bt_carve(carver, bt_threads() * (int64_t)(sizeof(int64_t) / BT_ELEMENT_BYTES));
+    job.workspaces = bt_carve(carver, bt_threads() * workspace);
+    return job;
 }
 
 static void needs(const bt_layer *layer, int samples, bt_layer_needs *needs)
 {
     const bt_attention *config = layer->config;
+    bt_carver carver = {0};
+    carve(layer, &carver);
+    needs->scratch_bytes = carver.used;
     needs->input_pass_reads = BT_READS_DY | (BT_READS_INPUT(layer->input_count) - 1);
-    needs->scratch_bytes = angles_offset(config) +
-                           (size_t)(config->most_keys * 2 * config->rope.pairs) * sizeof(float);
     if (config->causal)
         needs->state_bytes =
             (size_t)samples * (size_t)config->kv_heads * bt_attention_cache_bytes(config);
 }
 
-typedef struct {
-    const bt_layer *layer;
-    const bt_call *call;
-    bool backward;
-    float *angles;
-} attention_job;
+static int group_size(const bt_layer *layer)
+{
+    const bt_attention *config = layer->config;
+    return config->heads / config->kv_heads;
+}
 
 static int64_t rows_before(const bt_shape *shape, const bt_batch *batch, int sample)
 {
@@ -107,59 +121,50 @@ static bt_heads heads_of(const attention_job *job, int role, int sample, int gro
     const bt_attention *config = job->layer->config;
     int input = input_of(job->layer, role);
     const bt_shape *shape = &job->layer->input_shapes[input];
-    int64_t head = role == QUERIES ? group * (config->heads / config->kv_heads) : group;
+    int64_t head = role == QUERIES ? group * group_size(job->layer) : group;
     if (role != input)
         head += config->heads + (role == VALUES ? config->kv_heads : 0);
     int64_t at =
         rows_before(shape, job->call->batch, sample) * bt_width(shape) + head * config->width;
-    float *dx = job->backward ? job->call->dx[input] : NULL;
+    float *dx = job->call->dx[input];
     return (bt_heads){(const float *)job->call->x[input] + at, dx ? dx + at : NULL,
                       bt_width(shape)};
 }
 
-static void run_group(const attention_job *job, int sample, int index, void *scratch)
+/* The batch's query heads are numbered group by group, and the groups with samples varying fastest,
+ * so that every thread gets both long and short samples. This is the part of `first`'s group from
+ * that head on, and before `end`. */
+static bt_attention_group group_at(const attention_job *job, int64_t first, int64_t end, int thread)
 {
     const bt_layer *layer = job->layer;
     const bt_call *call = job->call;
     const bt_attention *config = layer->config;
-    bt_attention_group group = {
+    int size = group_size(layer);
+    int64_t number = first / size, width = bt_width(&layer->shape);
+    int sample = (int)(number % call->batch->samples), index = (int)(number / call->batch->samples);
+    int64_t at =
+        rows_before(&layer->shape, call->batch, sample) * width + index * size * config->width;
+    bool caches = call->state && config->causal;
+    size_t slot = (size_t)sample * (size_t)config->kv_heads + (size_t)index;
+    return (bt_attention_group){
         .config = config,
+        .first_head = (int)(first % size),
+        .end_head = (int)BT_MIN(end - number * size, size),
         .queries = length_of(&layer->shape, call->batch, sample),
         .keys = length_of(&layer->input_shapes[input_of(layer, KEYS)], call->batch, sample),
+        .past = caches ? call->batch->past : 0,
         .q = heads_of(job, QUERIES, sample, index),
         .k = heads_of(job, KEYS, sample, index),
         .v = heads_of(job, VALUES, sample, index),
-        .y_stride = bt_width(&layer->shape),
+        .y = call->y ? (float *)call->y + at : NULL,
+        .dy = call->dy ? call->dy + at : NULL,
+        .y_stride = width,
         .angles = job->angles,
         .drops = config->dropout > 0 && call->batch->training,
         .dropout_key = bt_random(bt_sample_key(layer, call->batch, sample), (uint64_t)index),
-        .scratch = scratch,
+        .scratch = job->workspaces + (size_t)thread * bt_attention_scratch_bytes(config),
+        .cache = caches ? (char *)call->state + slot * bt_attention_cache_bytes(config) : NULL,
     };
-    int64_t at = rows_before(&layer->shape, call->batch, sample) * group.y_stride +
-                 group.y_stride / config->kv_heads * index;
-    if (job->backward) {
-        group.dy = call->dy + at;
-        bt_attention_backward(&group);
-        return;
-    }
-    if (call->state && config->causal) {
-        size_t slot = (size_t)sample * (size_t)config->kv_heads + (size_t)index;
-        group.cache = (char *)call->state + slot * bt_attention_cache_bytes(config);
-        group.past = call->batch->past;
-    }
-    group.y = (float *)call->y + at;
-    bt_attention_forward(&group);
-}
-
-/* Samples vary fastest, so that every thread gets both long and short ones. */
-static void groups_share(const void *context, bt_share share)
-{
-    const attention_job *job = context;
-    int samples = job->call->batch->samples;
-    char *scratch = job->call->scratch;
-    scratch += (size_t)share.thread * bt_attention_scratch_bytes(job->layer->config);
-    for (int64_t i = share.begin; i < share.end; i++)
-        run_group(job, (int)(i % samples), (int)(i / samples), scratch);
 }
 
 static void angles_share(const void *context, bt_share share)
@@ -171,30 +176,92 @@ static void angles_share(const void *context, bt_share share)
                              (float)(job->call->batch->past + i), rope->pairs);
 }
 
-static void run(const bt_layer *layer, const bt_call *call, bool backward)
+static void remember_share(const void *context, bt_share share)
 {
-    const bt_attention *config = layer->config;
-    const bt_batch *batch = call->batch;
-    attention_job job = {layer, call, backward,
-                         (void *)((char *)call->scratch + angles_offset(config))};
+    const attention_job *job = context;
+    int size = group_size(job->layer);
+    for (int64_t i = share.begin; i < share.end; i++) {
+        bt_attention_group group = group_at(job, i * size, (i + 1) * size, share.thread);
+        bt_attention_remember(&group);
+    }
+}
+
+static void forward_share(const void *context, bt_share share)
+{
+    for (int64_t head = share.begin; head < share.end;) {
+        bt_attention_group group = group_at(context, head, share.end, share.thread);
+        bt_attention_forward(&group);
+        head += group.end_head - group.first_head;
+    }
+}
+
+/* Goes from the last group to the first, which may be the rest of another thread's: its sums then
+ * stay in the workspace, to be added once that thread is done. */
+static void backward_share(const void *context, bt_share share)
+{
+    const attention_job *job = context;
+    int size = group_size(job->layer);
+    for (int64_t end = share.end, first; end > share.begin; end = first) {
+        first = BT_MAX((end - 1) / size * size, share.begin);
+        bt_attention_group group = group_at(job, first, end, share.thread);
+        bt_attention_backward(&group);
+        if (group.first_head == 0)
+            bt_attention_finish_backward(&group);
+        else
+            job->taken_over[share.thread] = first;
+    }
+}
+
+static int64_t longest_sample(const bt_layer *layer, const bt_batch *batch)
+{
     int64_t longest = 0;
     for (int sample = 0; sample < batch->samples; sample++)
         longest = BT_MAX(longest, length_of(&layer->shape, batch, sample));
+    return longest;
+}
+
+static attention_job start_job(const bt_layer *layer, const bt_call *call)
+{
+    const bt_attention *config = layer->config;
+    attention_job job = carve(layer, &(bt_carver){.base = call->scratch});
+    job.call = call;
     if (config->rope.pairs)
-        bt_parallel(angles_share, &job, longest, 8 * config->rope.pairs);
+        bt_parallel(angles_share, &job, longest_sample(layer, call->batch), 8 * config->rope.pairs);
+    return job;
+}
+
+static void share_heads(bt_task *task, const attention_job *job)
+{
+    const bt_attention *config = job->layer->config;
+    const bt_batch *batch = job->call->batch;
+    int64_t longest = longest_sample(job->layer, batch);
     int64_t keys = config->causal ? batch->past + longest : config->most_keys;
-    bt_parallel(groups_share, &job, (int64_t)batch->samples * config->kv_heads,
+    bt_parallel(task, job, (int64_t)batch->samples * config->heads,
                 (1 + longest / 8) * 2 * keys * config->width);
 }
 
 static void forward(const bt_layer *layer, const bt_call *call)
 {
-    run(layer, call, false);
+    const bt_attention *config = layer->config;
+    attention_job job = start_job(layer, call);
+    if (call->state && config->causal)
+        bt_parallel(remember_share, &job, (int64_t)call->batch->samples * config->kv_heads,
+                    4 * longest_sample(layer, call->batch) * config->width);
+    share_heads(forward_share, &job);
 }
 
 static void backward_input(const bt_layer *layer, const bt_call *call)
 {
-    run(layer, call, true);
+    attention_job job = start_job(layer, call);
+    memset(job.taken_over, 0, (size_t)bt_threads() * sizeof *job.taken_over);
+    share_heads(backward_share, &job);
+    for (int thread = 0; thread < bt_threads(); thread++) {
+        int64_t head = job.taken_over[thread];
+        if (head) {
+            bt_attention_group group = group_at(&job, head, head + 1, thread);
+            bt_attention_finish_backward(&group);
+        }
+    }
 }
 
 const bt_layer_ops bt_attention_ops = {

@@ -123,11 +123,16 @@ static workspace start(const bt_attention_group *g)
     w.set = bt_kernels();
     if (g->cache)
         carve_cache(&w, g->config->most_keys, &(bt_carver){.base = g->cache});
-    span run = {0, g->keys};
-    load_heads(&w, w.keys, g->k.values, g->k.stride, run, g->config->scale, true);
-    append_to_panels(&w, w.key_panels, w.keys);
-    load_heads(&w, w.values + g->past * w.pitch, g->v.values, g->v.stride, run, 1, false);
     return w;
+}
+
+static void load_keys_and_values(const workspace *w)
+{
+    const bt_attention_group *g = w->group;
+    span run = {0, g->keys};
+    load_heads(w, w->keys, g->k.values, g->k.stride, run, g->config->scale, true);
+    append_to_panels(w, w->key_panels, w->keys);
+    load_heads(w, w->values + g->past * w->pitch, g->v.values, g->v.stride, run, 1, false);
 }
 
 /* The keys that some of these queries see. */
@@ -320,7 +325,7 @@ static void run_blocks(workspace *w, bool backward)
 {
     /* Forward keeps no scores, so it reuses one band's memory. */
     int64_t queries = w->group->queries, size = backward ? BLOCK : WIDE_BAND;
-    for (w->head = 0; w->head < w->config->heads / w->config->kv_heads; w->head++)
+    for (w->head = w->group->first_head; w->head < w->group->end_head; w->head++)
         for (int64_t first = 0; first < queries; first += size) {
             w->block = (span){first, BT_MIN(first + size, queries)};
             w->block_keys = seen_by(w, w->block);
@@ -328,28 +333,44 @@ static void run_blocks(workspace *w, bool backward)
         }
 }
 
+void bt_attention_remember(const bt_attention_group *group)
+{
+    workspace w = start(group);
+    load_keys_and_values(&w);
+}
+
 void bt_attention_forward(const bt_attention_group *group)
 {
     workspace w = start(group);
+    if (!group->cache)
+        load_keys_and_values(&w);
     run_blocks(&w, false);
-}
-
-static void store_gradient(const workspace *w, const bt_heads *heads, const float *sums,
-                           float factor)
-{
-    for (int64_t i = 0; heads->gradient && i < w->total; i++)
-        w->set->scale(heads->gradient + i * heads->stride, sums + i * w->pitch, factor, NULL,
-                      w->config->width);
 }
 
 void bt_attention_backward(const bt_attention_group *group)
 {
     workspace w = start(group);
+    load_keys_and_values(&w);
     append_to_panels(&w, w.value_panels, w.values);
     memset(w.dkeys, 0, (size_t)(w.total * w.pitch) * sizeof(float));
     memset(w.dvalues, 0, (size_t)(w.total * w.pitch) * sizeof(float));
     run_blocks(&w, true);
     rotate_back(&w, w.dkeys, w.pitch, (span){0, w.total});
+}
+
+static void store_gradient(const workspace *w, const bt_heads *heads, const float *sums,
+                           float factor)
+{
+    for (int64_t i = 0; heads->gradient && i < w->total; i++) {
+        float *out = heads->gradient + i * heads->stride;
+        w->set->scale(out, sums + i * w->pitch, factor, w->group->first_head ? out : NULL,
+                      w->config->width);
+    }
+}
+
+void bt_attention_finish_backward(const bt_attention_group *group)
+{
+    workspace w = start(group);
     store_gradient(&w, &group->k, w.dkeys, group->config->scale);
     store_gradient(&w, &group->v, w.dvalues, 1);
 }

@@ -27,8 +27,9 @@ typedef struct {
 
 typedef struct {
     const bt_attention *config;
-    int64_t queries, keys; /* in this run */
-    int64_t past;          /* the keys that are in the cache already */
+    int first_head, end_head; /* the group's query heads that this call covers */
+    int64_t queries, keys;    /* in this run */
+    int64_t past;             /* the keys that are in the cache already */
     bt_heads q, k, v;
     float *y;
     const float *dy;
@@ -43,7 +44,13 @@ typedef struct {
 size_t bt_attention_scratch_bytes(const bt_attention *config);
 size_t bt_attention_cache_bytes(const bt_attention *config);
 
+/* In generation: adds this run's keys and values to the cache, before any forward call. */
+void bt_attention_remember(const bt_attention_group *group);
 void bt_attention_forward(const bt_attention_group *group);
+
+/* Writes the queries' gradients, and leaves those of the keys and values in `scratch`. */
 void bt_attention_backward(const bt_attention_group *group);
+/* Writes those out if `first_head` is 0, and otherwise adds them to the earlier heads'. */
+void bt_attention_finish_backward(const bt_attention_group *group);
 
 #endif

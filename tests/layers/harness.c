@@ -8,7 +8,7 @@
 #include "kernels/kernels.h"
 #include "kernels/set.h"
 
-enum { THREADS = 3, MAX_GRADIENTS = BT_MAX_INPUTS + BT_MAX_WEIGHTS };
+enum { THREADS = 5, MAX_GRADIENTS = BT_MAX_INPUTS + BT_MAX_WEIGHTS };
 
 static bt_arena arena;
 

@@ -30,7 +30,7 @@ void test_layer_backward(test_layer *t);
 
 /* Checks everything that can be checked without knowing the function:
  * - gradients against finite differences;
- * - that all the kernel sets agree, and one thread with three;
+ * - that all the kernel sets agree, and one thread with several;
  * - that gradients are added when asked, and that any one of them can be had alone;
  * - that the buffers which `needs` lets share memory can do so;
  * - that a sample's output does not depend on the micro-batch that it is in. */

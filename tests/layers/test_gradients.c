@@ -74,6 +74,7 @@ Test(gradients, attention)
         "[<=27, 36]");
     check_layer("attention", "{\"heads\": 2, \"causal\": true, \"window\": 20, \"rope\": {}}",
                 "[<=110, 108]");
+    check_layer("attention", "{\"heads\": 6, \"kv_heads\": 1, \"causal\": true}", "[<=40, 64]");
     check_layer("attention", "{\"heads\": 1, \"causal\": true}", "[<=530, 12]");
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/common.h"
+#include "kernels/kernels.h"
 #include "layers/harness.h"
 
 static const double tolerance = 2e-5;
@@ -87,6 +88,8 @@ static void check_pieces(test_layer *t)
 
 Test(attention, a_cache_gives_the_same_as_one_run)
 {
+    check_pieces(create_attention());
+    bt_set_threads(3);
     check_pieces(create_attention());
 }
 
