@@ -15,6 +15,9 @@ baton_status bt_json_parse(json_t **out, const char *text, size_t length, const 
     json_error_t syntax;
     locale_t previous = uselocale(bt_c_locale());
     *out = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
+    /* transformers writes "no limit" as an integer of 31 digits. */
+    if (!*out && json_error_code(&syntax) == json_error_numeric_overflow)
+        *out = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &syntax);
     uselocale(previous);
     if (*out)
         return BATON_OK;

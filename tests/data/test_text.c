@@ -128,8 +128,8 @@ Test(text, a_long_file_gets_the_tokens_of_the_whole_text)
 Test(jsonl, only_the_completion_and_its_end_token_count)
 {
     const char *path = scratch_text(
-        "a.jsonl",
-        "{\"prompt\": \"ab\", \"completion\": \"c\", \"id\": 1}\r\n  \r\n{\"text\": \"de\"}  ");
+        "a.jsonl", "{\"prompt\": \"ab\", \"completion\": \"c\", \"id\": 123456789012345678901, "
+                   "\"note\": \"\\u0000\"}\r\n  \r\n{\"text\": \"de\"}  ");
     expect_samples(language_model(256, 8), "97 98 99 / _ 99 0; 100 101 / 101 0", .path = path);
     cr_expect_eq(
         bt_dataset_longest(open_data(language_model(256, 8), (baton_data_options){.path = path})),

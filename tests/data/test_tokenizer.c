@@ -61,7 +61,9 @@ Test(tokenizer, streams_whole_characters_only)
 Test(tokenizer, end_tokens_come_from_the_configs)
 {
     scratch_text("m/tokenizer.json", read_text(tokenizer_variant("gpt2")));
-    scratch_text("m/tokenizer_config.json", "{\"eos_token\": {\"content\": \"</s>\"}}");
+    scratch_text("m/tokenizer_config.json",
+                 "{\"eos_token\": {\"content\": \"</s>\"}, \"model_max_length\": "
+                 "1000000000000000019884624838656}");
     scratch_text("m/generation_config.json", "{\"eos_token_id\": [7, 9]}");
     bt_token_span end = bt_tokenizer_end_tokens(load(scratch_path("m")));
     cr_assert_eq(end.count, 3);

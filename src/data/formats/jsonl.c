@@ -24,7 +24,10 @@ static void add_text(bt_tokenizing *job, bt_buffer *record, bt_json text, bool c
     bt_token_span tokens;
     baton_error cause;
     const char *content = bt_json_string(text, "");
-    if (bt_tokenize(job, content, strlen(content), continues, &tokens, &cause) == BATON_OK)
+    if (text.reader->status != BATON_OK)
+        return;
+    if (bt_tokenize(job, content, json_string_length(text.value), continues, &tokens, &cause) ==
+        BATON_OK)
         add_tokens(record, tokens, flags);
     else
         bt_json_fail(text, "%s", cause.message);
@@ -81,7 +84,8 @@ static baton_status tokenize_line(bt_tokenizing *job, bt_buffer *record, const c
             err, "%s: is a JSON array; JSONL has an object on each line, as jq -c '.[]' writes",
             place);
     json_error_t syntax;
-    json_t *root = json_loads(line, JSON_REJECT_DUPLICATES, &syntax);
+    json_t *root = json_loads(
+        line, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
     if (!root)
         return bt_fail_input(err, "%s: not valid JSON: %s", place, syntax.text);
     bt_json_reader reader = {.file = place, .err = err};
