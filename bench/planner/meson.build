@@ -1,0 +1,2 @@
+executable('bench-planner', 'main.c', 'measured.c', 'memory.c', 'peers.c', 'scale.c', 'zero_bubble.c',
+  dependencies: internal_dep)

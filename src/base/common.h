@@ -9,6 +9,12 @@
 #define BT_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define BT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define BT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define BT_SWAP(a, b)                                                                              \
+    do {                                                                                           \
+        __typeof__(a) swapped_ = (a);                                                              \
+        (a) = (b);                                                                                 \
+        (b) = swapped_;                                                                            \
+    } while (0)
 
 static inline int64_t bt_ceil_div(int64_t value, int64_t divisor)
 {

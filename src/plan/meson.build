@@ -1,1 +1,2 @@
-sources += files()
+headers += files('../../include/baton/plan.h')
+sources += files('file.c', 'plan.c', 'target.c', 'verify.c')

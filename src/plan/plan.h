@@ -9,7 +9,7 @@
 enum {
     BT_MAX_STAGES = 4096,
     BT_MAX_MICRO_BATCHES = 1 << 20,
-    BT_MAX_STAGE_BATCHES = 1 << 22, /* stages times micro-batches */
+    BT_MAX_STAGE_BATCHES = 1 << 21, /* stages times micro-batches */
 };
 
 typedef enum {
@@ -18,6 +18,8 @@ typedef enum {
     BT_BACKWARD_INPUT,  /* I */
     BT_BACKWARD_WEIGHT, /* W */
 } bt_pass_kind;
+
+#define BT_PASS_LETTERS "FBIW"
 
 typedef struct {
     int stage;
@@ -74,6 +76,14 @@ baton_status bt_plan_create(baton_plan **out, const char *source, int global_bat
  * memory ran out. The result is valid until the next stage is added. */
 bt_stage *bt_plan_add_stage(baton_plan *plan, const baton_profile *profile, int first, int end,
                             const int *devices, int device_count);
+
+/* Appends a copy of the name to a stage. The plan's arena records a failure. */
+void bt_plan_add_node(baton_plan *plan, bt_stage *stage, const char *name);
+
+/* The plan file and its "predicted" object. NULL if memory ran out. */
+struct json_t *bt_plan_to_json(const baton_plan *plan);
+struct json_t *bt_prediction_to_json(const baton_plan *plan);
+enum { BT_PLAN_JSON_DEPTH = 4 }; /* for bt_json_print */
 
 /* Copies options, and the strings in them, into the plan. */
 void bt_plan_record_options(baton_plan *plan, const baton_plan_options *options);

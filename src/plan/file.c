@@ -1,0 +1,271 @@
+/* The plan file. */
+#include <math.h>
+
+#include "base/common.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "plan/plan.h"
+
+enum { FORMAT_VERSION = 1, MAX_FILE_BYTES = 256 << 20 };
+static const char format_name[] = "baton-plan";
+
+/* The options that a plan records, so that it can be priced again and reproduced. */
+typedef enum { NUMBER, COUNT, TEXT, SWITCH } option_kind;
+#define OPTION(name, kind)                                                                         \
+    {                                                                                              \
+#name, kind, offsetof(baton_plan_options, name)                                            \
+    }
+static const struct {
+    const char *key;
+    option_kind kind;
+    size_t offset;
+} recorded[] = {
+    OPTION(optimizer_scale, NUMBER),
+    OPTION(optimizer_seconds, NUMBER),
+    OPTION(activation_per_sample, NUMBER),
+    OPTION(micro_batch, COUNT),
+    OPTION(min_micro_batch, COUNT),
+    OPTION(stages, COUNT),
+    OPTION(schedule, TEXT),
+    OPTION(recompute, TEXT),
+    OPTION(cuts, TEXT),
+    OPTION(target, TEXT),
+    OPTION(straight, SWITCH),
+    OPTION(pipeline_only, SWITCH),
+    OPTION(use_all_devices, SWITCH),
+};
+
+static void read_options(baton_plan *plan, bt_json object)
+{
+    if (!object.value)
+        return;
+    baton_plan_options options = plan->options;
+    for (int i = 0; i < BT_COUNT(recorded); i++) {
+        bt_json at = bt_json_get(object, recorded[i].key);
+        void *field = (char *)&options + recorded[i].offset;
+        if (recorded[i].kind == NUMBER)
+            *(double *)field = bt_json_number(at, 0, INFINITY, 0);
+        else if (recorded[i].kind == COUNT)
+            *(int *)field = (int)bt_json_int(at, 0, INT_MAX, 0);
+        else if (recorded[i].kind == TEXT)
+            *(const char **)field = bt_json_string(at, NULL);
+        else
+            *(bool *)field = bt_json_bool(at, false);
+    }
+    bt_plan_record_options(plan, &options);
+}
+
+static void read_stage(baton_plan *plan, bt_json object)
+{
+    static const char *const keys[] = {"nodes", "devices", "recompute", NULL};
+    bt_json_allow_keys(object, keys);
+    bt_json nodes = bt_json_need(object, "nodes"), devices = bt_json_need(object, "devices");
+    bt_stage *stage = BT_PUSH(&plan->arena, plan->stages, plan->stage_count);
+    if (!stage)
+        return;
+    for (int i = 0; i < bt_json_length(nodes); i++)
+        bt_plan_add_node(plan, stage, bt_json_string(bt_json_at(nodes, i), ""));
+    stage->device_count = bt_json_length(devices);
+    stage->devices = BT_NEW(&plan->arena, int, stage->device_count);
+    for (int i = 0; stage->devices && i < stage->device_count; i++)
+        stage->devices[i] = (int)bt_json_int(bt_json_at(devices, i), 0, INT_MAX, 0);
+    stage->recompute = bt_json_bool(bt_json_get(object, "recompute"), false);
+}
+
+static bool parse_index(int *out, const char **cursor)
+{
+    const char *first = *cursor;
+    for (*out = 0; **cursor >= '0' && **cursor <= '9' && *cursor - first < 9; ++*cursor)
+        *out = 10 * *out + (**cursor - '0');
+    return *cursor > first;
+}
+
+static bool parse_pass(bt_pass *out, const char *text)
+{
+    if (!text || !parse_index(&out->stage, &text) || !*text)
+        return false;
+    const char *letters = BT_PASS_LETTERS, *letter = strchr(letters, *text++);
+    if (!letter)
+        return false;
+    out->kind = (bt_pass_kind)(letter - letters);
+    return parse_index(&out->micro_batch, &text) && !*text;
+}
+
+static void read_programs(baton_plan *plan, bt_json programs)
+{
+    plan->program_count = bt_json_length(programs);
+    if (!plan->program_count)
+        return;
+    plan->programs = BT_NEW(&plan->arena, bt_program, plan->program_count);
+    for (int device = 0; plan->programs && device < plan->program_count; device++) {
+        bt_json passes = bt_json_at(programs, device);
+        bt_program *program = &plan->programs[device];
+        program->pass_count = bt_json_length(passes);
+        program->passes = BT_NEW(&plan->arena, bt_pass, program->pass_count);
+        for (int i = 0; program->passes && i < program->pass_count; i++) {
+            const char *text = json_string_value(json_array_get(passes.value, (size_t)i));
+            if (!parse_pass(&program->passes[i], text)) {
+                bt_json_fail(bt_json_at(passes, i),
+                             "expected a pass such as \"0F3\": a stage, F, B, I or W, and a "
+                             "micro-batch");
+                return;
+            }
+        }
+    }
+}
+
+static void read_prediction(baton_plan *plan, bt_json object)
+{
+    bt_prediction *predicted = &plan->predicted;
+    const struct {
+        const char *key;
+        double *field;
+    } figures[] = {{"step_seconds", &predicted->step_seconds},
+                   {"speedup", &predicted->speedup},
+                   {"lower_bound_seconds", &predicted->lower_bound_seconds},
+                   {"estimate_seconds", &predicted->estimate_seconds},
+                   {"one_device_seconds", &predicted->one_device_seconds}};
+    for (int i = 0; i < BT_COUNT(figures); i++)
+        *figures[i].field = bt_json_number(bt_json_get(object, figures[i].key), 0, INFINITY, 0);
+    predicted->fits = bt_json_bool(bt_json_get(object, "fits"), true);
+
+    bt_json peaks = bt_json_get(object, "peak_memory_bytes");
+    if (!plan->program_count || bt_json_length(peaks) != plan->program_count)
+        return;
+    predicted->peak_memory_bytes = BT_NEW(&plan->arena, double, plan->program_count);
+    for (int i = 0; predicted->peak_memory_bytes && i < plan->program_count; i++)
+        predicted->peak_memory_bytes[i] = bt_json_number(bt_json_at(peaks, i), 0, INFINITY, 0);
+}
+
+static void read_plan(baton_plan *plan, bt_json root)
+{
+    static const char *const keys[] = {"format",   "version", "global_batch", "micro_batch",
+                                       "schedule", "stages",  "programs",     "predicted",
+                                       "inputs",   NULL};
+    bt_json_format(root, format_name, FORMAT_VERSION);
+    bt_json_allow_keys(root, keys);
+    plan->global_batch = (int)bt_json_int(bt_json_need(root, "global_batch"), 1, INT_MAX, 1);
+    plan->micro_batch = (int)bt_json_int(bt_json_need(root, "micro_batch"), 1, INT_MAX, 1);
+    plan->options.global_batch = plan->global_batch;
+    plan->options.micro_batch = plan->micro_batch;
+    plan->schedule =
+        bt_arena_strdup(&plan->arena, bt_json_string(bt_json_get(root, "schedule"), "auto"));
+
+    bt_json stages = bt_json_need(root, "stages");
+    if (bt_json_length(stages) > BT_MAX_STAGES)
+        bt_json_fail(stages, "more than the limit of %d stages", BT_MAX_STAGES);
+    for (int i = 0; i < bt_json_length(stages); i++)
+        read_stage(plan, bt_json_at(stages, i));
+    read_programs(plan, bt_json_get(root, "programs"));
+    read_prediction(plan, bt_json_get(root, "predicted"));
+
+    bt_json inputs = bt_json_get(root, "inputs");
+    read_options(plan, bt_json_get(inputs, "options"));
+    plan->profile_json = json_incref(bt_json_get(inputs, "profile").value);
+    plan->cluster_json = json_incref(bt_json_get(inputs, "cluster").value);
+}
+
+baton_status baton_plan_load(baton_plan **out, const char *path, baton_error *err)
+{
+    json_t *root = NULL;
+    baton_plan *plan = NULL;
+    *out = NULL;
+    baton_status status = bt_json_load(&root, path, MAX_FILE_BYTES, err);
+    if (status == BATON_OK)
+        status = bt_plan_create(&plan, path, 1, 1, err);
+    if (status == BATON_OK) {
+        bt_json_reader reader = {.file = path, .err = err};
+        read_plan(plan, bt_json_root(&reader, root));
+        status = plan->arena.failed ? bt_fail_memory(err) : reader.status;
+    }
+    if (status == BATON_OK)
+        *out = plan;
+    else
+        baton_plan_free(plan);
+    json_decref(root);
+    return status;
+}
+
+static json_t *options_to_json(const baton_plan_options *options)
+{
+    json_t *object = json_object();
+    for (int i = 0; i < BT_COUNT(recorded); i++) {
+        const void *field = (const char *)options + recorded[i].offset;
+        const char *key = recorded[i].key;
+        if (recorded[i].kind == NUMBER && *(const double *)field > 0)
+            bt_json_put(&object, key, json_real(*(const double *)field));
+        else if (recorded[i].kind == COUNT && *(const int *)field)
+            bt_json_put(&object, key, json_integer(*(const int *)field));
+        else if (recorded[i].kind == TEXT && *(const char *const *)field)
+            bt_json_put(&object, key, bt_json_text(*(const char *const *)field));
+        else if (recorded[i].kind == SWITCH && *(const bool *)field)
+            bt_json_put(&object, key, json_true());
+    }
+    return object;
+}
+
+static json_t *stage_to_json(const bt_stage *stage)
+{
+    json_t *object = json_object();
+    bt_json_put(&object, "nodes", bt_json_texts(stage->nodes, stage->node_count));
+    bt_json_put(&object, "devices", bt_json_ints(stage->devices, stage->device_count));
+    if (stage->recompute)
+        bt_json_put(&object, "recompute", json_true());
+    return object;
+}
+
+static json_t *programs_to_json(const baton_plan *plan)
+{
+    json_t *programs = json_array();
+    for (int device = 0; device < plan->program_count; device++) {
+        const bt_program *program = &plan->programs[device];
+        json_t *passes = json_array();
+        for (int i = 0; i < program->pass_count; i++)
+            bt_json_push(&passes, json_string_nocheck(bt_show_pass(program->passes[i]).text));
+        bt_json_push(&programs, passes);
+    }
+    return programs;
+}
+
+json_t *bt_prediction_to_json(const baton_plan *plan)
+{
+    const bt_prediction *predicted = &plan->predicted;
+    json_t *peaks = json_array(), *object = json_object();
+    for (int device = 0; device < plan->program_count; device++)
+        bt_json_push(&peaks, bt_json_real(baton_plan_peak_memory(plan, device)));
+    bt_json_put(&object, "step_seconds", bt_json_real(predicted->step_seconds));
+    bt_json_put(&object, "speedup", bt_json_real(predicted->speedup));
+    bt_json_put(&object, "lower_bound_seconds", bt_json_real(predicted->lower_bound_seconds));
+    bt_json_put(&object, "estimate_seconds", bt_json_real(predicted->estimate_seconds));
+    bt_json_put(&object, "one_device_seconds", bt_json_real(predicted->one_device_seconds));
+    bt_json_put(&object, "peak_memory_bytes", peaks);
+    bt_json_put(&object, "fits", json_boolean(predicted->fits));
+    return object;
+}
+
+json_t *bt_plan_to_json(const baton_plan *plan)
+{
+    json_t *root = json_pack("{ss si si si ss}", "format", format_name, "version", FORMAT_VERSION,
+                             "global_batch", plan->global_batch, "micro_batch", plan->micro_batch,
+                             "schedule", plan->schedule ? plan->schedule : "auto");
+    json_t *stages = json_array();
+    for (int i = 0; i < plan->stage_count; i++)
+        bt_json_push(&stages, stage_to_json(&plan->stages[i]));
+    bt_json_put(&root, "stages", stages);
+    if (plan->program_count)
+        bt_json_put(&root, "programs", programs_to_json(plan));
+    if (plan->predicted.peak_memory_bytes)
+        bt_json_put(&root, "predicted", bt_prediction_to_json(plan));
+    bt_json_put(&root, "inputs",
+                json_pack("{so sO* sO*}", "options", options_to_json(&plan->options), "profile",
+                          plan->profile_json, "cluster", plan->cluster_json));
+    return root;
+}
+
+baton_status baton_plan_save(const baton_plan *plan, const char *path, baton_error *err)
+{
+    json_t *root = bt_plan_to_json(plan);
+    baton_status status = bt_json_save(path, root, BT_PLAN_JSON_DEPTH, err);
+    json_decref(root);
+    return status;
+}

@@ -1,0 +1,103 @@
+#include "plan/plan.h"
+
+#include "base/common.h"
+#include "base/json.h"
+
+static const baton_plan_options default_options = {.size = sizeof default_options};
+
+void baton_plan_options_init(baton_plan_options *options, size_t size)
+{
+    bt_options_init(options, size, &default_options);
+}
+
+baton_status bt_plan_create(baton_plan **out, const char *source, int global_batch, int micro_batch,
+                            baton_error *err)
+{
+    bt_arena arena = {0};
+    baton_plan *plan = BT_NEW(&arena, baton_plan, 1);
+    source = bt_arena_strdup(&arena, source);
+    *out = NULL;
+    if (arena.failed) {
+        bt_arena_free(&arena);
+        return bt_fail_memory(err);
+    }
+    *plan = (baton_plan){.arena = arena,
+                         .source = source,
+                         .global_batch = global_batch,
+                         .micro_batch = micro_batch,
+                         .schedule = "auto",
+                         .options = default_options};
+    plan->options.global_batch = global_batch;
+    plan->options.micro_batch = micro_batch;
+    *out = plan;
+    return BATON_OK;
+}
+
+void baton_plan_free(baton_plan *plan)
+{
+    if (!plan)
+        return;
+    json_decref(plan->profile_json);
+    json_decref(plan->cluster_json);
+    bt_arena arena = plan->arena;
+    bt_arena_free(&arena);
+}
+
+bt_stage *bt_plan_add_stage(baton_plan *plan, const baton_profile *profile, int first, int end,
+                            const int *devices, int device_count)
+{
+    bt_stage *stage = BT_PUSH(&plan->arena, plan->stages, plan->stage_count);
+    if (!stage)
+        return NULL;
+    stage->devices = bt_arena_copy(&plan->arena, devices, (size_t)device_count, sizeof *devices);
+    stage->device_count = device_count;
+    for (int node = first; node < end; node++)
+        bt_plan_add_node(plan, stage, profile->nodes[node].name);
+    return plan->arena.failed ? NULL : stage;
+}
+
+void bt_plan_add_node(baton_plan *plan, bt_stage *stage, const char *name)
+{
+    const char **slot = BT_PUSH(&plan->arena, stage->nodes, stage->node_count);
+    if (slot)
+        *slot = bt_arena_strdup(&plan->arena, name);
+}
+
+void bt_plan_record_options(baton_plan *plan, const baton_plan_options *options)
+{
+    baton_plan_options *own = &plan->options;
+    *own = *options;
+    const char **texts[] = {&own->schedule, &own->recompute, &own->cuts, &own->target};
+    for (int i = 0; i < BT_COUNT(texts); i++)
+        if (*texts[i])
+            *texts[i] = bt_arena_strdup(&plan->arena, *texts[i]);
+}
+
+bt_pass_name bt_show_pass(bt_pass pass)
+{
+    bt_pass_name name;
+    snprintf(name.text, sizeof name.text, "%d%c%d", pass.stage, BT_PASS_LETTERS[pass.kind],
+             pass.micro_batch);
+    return name;
+}
+
+int baton_plan_stage_count(const baton_plan *plan)
+{
+    return plan->stage_count;
+}
+
+int baton_plan_micro_batch(const baton_plan *plan)
+{
+    return plan->micro_batch;
+}
+
+double baton_plan_step_seconds(const baton_plan *plan)
+{
+    return plan->predicted.step_seconds;
+}
+
+double baton_plan_peak_memory(const baton_plan *plan, int device)
+{
+    bool known = plan->predicted.peak_memory_bytes && device >= 0 && device < plan->program_count;
+    return known ? plan->predicted.peak_memory_bytes[device] : 0;
+}

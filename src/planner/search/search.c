@@ -1,0 +1,336 @@
+/* The search from seeds to a ranking: many candidates get a little effort, and few get much. */
+#include "planner/search/search.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+#include "base/common.h"
+#include "base/random.h"
+
+enum {
+    MAX_THREADS = 16,
+    RECIPE_SEEDS = 48,
+    FAVOURED_GROUNDS = 2, /* pairs of terrain and placement that get the costlier seeds */
+    PARTITION_CUTS = 56,
+    PARTITION_UNITS = 32,
+};
+
+/* Of two plans this close, the one with fewer stages is taken. */
+static const double simplicity_margin = 0.005;
+
+static const struct {
+    double sync, traffic;
+} partition_weights[] = {{1, 1.25}, {0.25, 2}};
+enum { PARTITION_RUNS = FAVOURED_GROUNDS * BT_COUNT(partition_weights), SEEDS_PER_PARTITION = 2 };
+
+typedef struct search {
+    bt_arena *arena;
+    bt_space *space;
+    bt_workbench benches[MAX_THREADS];
+    int threads;
+    double bound;
+
+    bt_recipes recipes;
+    bt_recipe favoured[FAVOURED_GROUNDS];
+    int favoured_count;
+    bt_candidate *pool;
+    int count;
+
+    /* What the current round does with each item. */
+    int round;
+    int64_t effort;
+} search;
+
+typedef void job(search *s, bt_workbench *bench, int item);
+
+static void run_jobs(search *s, job *work, int first, int end)
+{
+    s->round++;
+#pragma omp parallel for schedule(dynamic, 1 + (end - first) / 64) num_threads(s->threads)
+    for (int item = first; item < end; item++)
+        work(s, &s->benches[omp_get_thread_num()], item);
+}
+
+static void rate_recipe(search *s, bt_workbench *bench, int item)
+{
+    bt_follow_recipe(bench, &bench->current, &s->recipes.items[item]);
+    s->recipes.items[item].score = bench->current.estimate_score;
+    s->recipes.items[item].hash = bt_candidate_hash(&bench->current, false);
+    s->recipes.items[item].number = item;
+}
+
+static int compare_recipes(const void *left, const void *right)
+{
+    const bt_recipe *a = left, *b = right;
+    return a->score != b->score ? (a->score < b->score ? -1 : 1) : a->number - b->number;
+}
+
+static void rate_recipes(search *s, int first)
+{
+    run_jobs(s, rate_recipe, first, s->recipes.count);
+    if (s->recipes.count)
+        qsort(s->recipes.items, (size_t)s->recipes.count, sizeof(bt_recipe), compare_recipes);
+}
+
+static void choose_favoured(search *s)
+{
+    s->favoured_count = 0;
+    for (int i = 0; i < s->recipes.count && s->favoured_count < FAVOURED_GROUNDS; i++) {
+        const bt_recipe *recipe = &s->recipes.items[i];
+        /* Data parallelism says nothing about the ground that it stands on. */
+        bool skip = recipe->main.groups == 1 && s->space->device_count > 1;
+        for (int f = 0; f < s->favoured_count; f++)
+            skip |= s->favoured[f].terrain == recipe->terrain &&
+                    s->favoured[f].placement == recipe->placement;
+        if (!skip)
+            s->favoured[s->favoured_count++] = *recipe;
+    }
+    if (!s->favoured_count)
+        s->favoured[s->favoured_count++] = (bt_recipe){0};
+}
+
+bt_partition bt_pose_partition(bt_arena *arena, const bt_space *space, int terrain, int placement)
+{
+    const baton_plan_options *options = &space->rules.problem->options;
+    bt_partition dp = {.rules = &space->rules,
+                       .terrain = &space->terrains[terrain],
+                       .cuts = space->terrains[terrain].spots,
+                       .devices = space->placements[placement].devices,
+                       .device_count = space->device_count,
+                       .units = BT_MIN(space->device_count, PARTITION_UNITS),
+                       .sync_weight = partition_weights[0].sync,
+                       .traffic_weight = partition_weights[0].traffic};
+    if (options->straight)
+        dp.device_count = dp.units;
+    if (dp.cuts.count > PARTITION_CUTS + 8)
+        dp.cuts = bt_thin_cuts(arena, dp.terrain, dp.cuts, PARTITION_CUTS);
+    if (options->stages > dp.units || dp.cuts.count > 4 * PARTITION_CUTS)
+        dp.units = 0;
+    return dp;
+}
+
+/* Seeds from the dynamic program: on all devices, and on the number that it finds best. */
+static void seed_by_partition(search *s, bt_workbench *bench, int item)
+{
+    const bt_recipe *ground = &s->favoured[item / BT_COUNT(partition_weights)];
+    bt_candidate *seeds = &s->pool[SEEDS_PER_PARTITION * item];
+    bt_arena arena = {0};
+    bt_partition dp = bt_pose_partition(&arena, s->space, ground->terrain, ground->placement);
+    dp.sync_weight = partition_weights[item % BT_COUNT(partition_weights)].sync;
+    dp.traffic_weight = partition_weights[item % BT_COUNT(partition_weights)].traffic;
+    bool solved = !arena.failed && dp.units && bt_partition_solve(&dp, &arena);
+    int last = dp.cuts.count - 1, units[SEEDS_PER_PARTITION] = {dp.units, 1};
+    for (int fewer = 2; solved && fewer < dp.units; fewer++)
+        if (bt_partition_cost(&dp, last, fewer) < bt_partition_cost(&dp, last, units[1]))
+            units[1] = fewer;
+    for (int i = 0; solved && i < SEEDS_PER_PARTITION; i++) {
+        bt_layout *layout = &seeds[i].layout;
+        bt_start_candidate(s->space, &seeds[i], ground->terrain, ground->placement,
+                           bt_schedule_for(&s->space->rules, BT_SHAPE_LINE));
+        layout->stage_count =
+            bt_partition_stages(layout->stages, s->space->max_stages, &dp, units[i]);
+        if (layout->stage_count)
+            bt_rate_seed(bench, &seeds[i]);
+    }
+    bench->failed |= arena.failed;
+    bt_arena_free(&arena);
+}
+
+/* Takes the best recipes, but few that are alike, so that every family gets a try. */
+static void seed_by_recipes(search *s)
+{
+    const bt_recipe *taken[RECIPE_SEEDS];
+    int count = 0;
+    for (int i = 0; i < s->recipes.count && count < RECIPE_SEEDS; i++) {
+        const bt_recipe *recipe = &s->recipes.items[i];
+        int same = 0, kin = 0;
+        for (int t = 0; t < count; t++) {
+            same += taken[t]->hash == recipe->hash;
+            kin += taken[t]->main.groups == recipe->main.groups &&
+                   taken[t]->extra.groups == recipe->extra.groups &&
+                   taken[t]->main.stages == recipe->main.stages;
+        }
+        if (recipe->score == INFINITY || same || kin >= 3)
+            continue;
+        taken[count++] = recipe;
+        bt_follow_recipe(&s->benches[0], &s->pool[s->count++], recipe);
+    }
+}
+
+static void sow(search *s)
+{
+    const bt_space *space = s->space;
+    s->recipes.count = 0;
+    s->recipes.items = NULL;
+    for (int t = 0; t < space->terrain_count; t++)
+        for (int p = 0; p < space->placement_count; p++)
+            bt_list_plain_recipes(&s->recipes, s->arena, space, t, p);
+    rate_recipes(s, 0);
+    choose_favoured(s);
+    int plain = s->recipes.count;
+    for (int f = 0; f < s->favoured_count; f++)
+        bt_list_mixed_recipes(&s->recipes, s->arena, space, s->favoured[f].terrain,
+                              s->favoured[f].placement);
+    rate_recipes(s, plain);
+
+    int partitions = s->favoured_count * BT_COUNT(partition_weights);
+    run_jobs(s, seed_by_partition, 0, partitions);
+    s->count = partitions * SEEDS_PER_PARTITION;
+    seed_by_recipes(s);
+}
+
+static bool is_before(const bt_candidate *a, const bt_candidate *b)
+{
+    return a->score != b->score ? a->score < b->score : a->estimate_score < b->estimate_score;
+}
+
+/* Sorts the pool, simulated candidates first, and drops repeats and those that break a rule. */
+static void rank(search *s, bool exact)
+{
+    int kept = 0;
+    for (int i = 1; i < s->count; i++)
+        for (int at = i; at && is_before(&s->pool[at], &s->pool[at - 1]); at--)
+            BT_SWAP(s->pool[at], s->pool[at - 1]);
+    uint64_t hashes[RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION];
+    for (int i = 0; i < s->count && s->pool[i].estimate_score < INFINITY; i++) {
+        hashes[kept] = bt_candidate_hash(&s->pool[i], exact);
+        int earlier = 0;
+        while (hashes[earlier] != hashes[kept])
+            earlier++;
+        if (earlier < kept)
+            continue;
+        BT_SWAP(s->pool[kept], s->pool[i]);
+        kept++;
+    }
+    s->count = kept;
+}
+
+static uint64_t walk_key(const search *s, int item)
+{
+    return bt_random((uint64_t)s->round + 1000 * (uint64_t)0, (uint64_t)item);
+}
+
+static void descend(search *s, bt_workbench *bench, int item)
+{
+    bt_descend(bench, &s->pool[item], walk_key(s, item), s->effort);
+}
+
+static void simulate(search *s, bt_workbench *bench, int item)
+{
+    bt_candidate *candidate = &s->pool[item];
+    bt_rate(bench, candidate);
+    bt_rate_by_simulation(bench, candidate, 0);
+    const bt_schedule *schedule = candidate->layout.order.schedule;
+    for (int i = 1; schedule->greedy && i < 3; i++) {
+        bt_candidate_copy(&bench->trial, candidate);
+        bench->trial.layout.order = bt_greedy_settings[i];
+        bench->trial.layout.order.schedule = schedule;
+        bt_rate(bench, &bench->trial);
+        bt_rate_by_simulation(bench, &bench->trial, candidate->score);
+        if (bench->trial.score < candidate->score)
+            bt_candidate_copy(candidate, &bench->trial);
+    }
+}
+
+static void refine(search *s, bt_workbench *bench, int item)
+{
+    if (s->pool[item].score < INFINITY)
+        bt_refine(bench, &s->pool[item], walk_key(s, item), s->effort);
+}
+
+/* Shares `effort` among the first `walkers` candidates, and ranks the pool again. */
+static void run_round(search *s, job *work, int walkers, int64_t effort)
+{
+    walkers = BT_MIN(walkers, s->count);
+    s->effort = effort / BT_MAX(walkers, 1) + 1;
+    run_jobs(s, work, 0, walkers);
+    rank(s, false);
+}
+
+static void improve(search *s, bool fit_only)
+{
+    int64_t unit = 400000 * BT_MAX(1, s->space->device_count / 32);
+    run_round(s, descend, 56, unit * 1);
+    run_round(s, descend, 16, unit * 1);
+    run_round(s, simulate, 16, 0);
+    if (fit_only)
+        return;
+    run_round(s, refine, 6, unit * 2);
+    run_round(s, refine, 2, unit * 2);
+}
+
+/* Puts first the candidate with the fewest stages among the fastest, and the others by time. */
+static void choose(search *s)
+{
+    while (s->count > 1 && s->pool[s->count - 1].score >= BT_UNFIT_SCORE)
+        s->count--;
+    for (int i = 1; i < s->count; i++)
+        for (int at = i; at && s->pool[at].seconds < s->pool[at - 1].seconds; at--)
+            BT_SWAP(s->pool[at], s->pool[at - 1]);
+    int chosen = 0;
+    for (int i = 1;
+         i < s->count && s->pool[i].seconds <= s->pool[0].seconds * (1 + simplicity_margin); i++)
+        if (s->pool[i].layout.stage_count < s->pool[chosen].layout.stage_count)
+            chosen = i;
+    for (; chosen; chosen--)
+        BT_SWAP(s->pool[chosen], s->pool[chosen - 1]);
+}
+
+static bool prepare(search *s)
+{
+    int capacity = RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION;
+    s->pool = BT_NEW(s->arena, bt_candidate, capacity);
+    bool ready = s->pool;
+    for (int i = 0; ready && i < capacity; i++)
+        ready = bt_candidate_init(&s->pool[i], s->arena, s->space);
+    for (int t = 0; ready && t < s->threads; t++)
+        ready = bt_workbench_init(&s->benches[t], s->space);
+    return ready;
+}
+
+static bool run_search(search *s, bool fit_only)
+{
+    if (!prepare(s))
+        return false;
+    sow(s);
+    rank(s, true);
+    if (!s->count && s->space->rules.shaped) {
+        s->space->rules.shaped = false;
+        sow(s);
+        rank(s, true);
+    }
+    improve(s, fit_only);
+    choose(s);
+    bt_workbench *bench = &s->benches[0];
+    bool failed =
+        s->arena->failed || (s->count && !fit_only &&
+                             !bt_choose_order(&s->pool[0].layout, s->space->rules.schedules,
+                                              &bench->pipeline, &bench->simulator));
+    for (int t = 0; t < s->threads; t++)
+        failed |= s->benches[t].failed;
+    return !failed;
+}
+
+baton_status bt_rank_layouts(bt_ranking *out, const bt_problem *problem, bool fit_only,
+                             baton_error *err)
+{
+    *out = (bt_ranking){0};
+    baton_status status = bt_space_init(&out->space, &out->arena, problem, err);
+    search *s = BT_NEW(&out->arena, search, 1);
+    if (status != BATON_OK || !s)
+        return status != BATON_OK ? status : bt_fail_memory(err);
+    s->arena = &out->arena;
+    s->space = &out->space;
+    s->threads = BT_MIN(omp_get_max_threads(), MAX_THREADS);
+    status = bt_lower_bound(&s->bound, problem, err);
+    if (status == BATON_OK && !run_search(s, fit_only))
+        status = bt_fail_memory(err);
+    for (int t = 0; t < s->threads; t++)
+        bt_workbench_free(&s->benches[t]);
+    out->ranked = s->pool;
+    out->count = s->count;
+    if (status == BATON_OK && !s->count)
+        return bt_fail_input(err, "found no plan that meets all the constraints on %d device%s",
+                             out->space.device_count, out->space.device_count == 1 ? "" : "s");
+    return status;
+}

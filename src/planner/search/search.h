@@ -1,0 +1,130 @@
+/* The search's parts. Seeds come from the dynamic program and from regular patterns; each is
+ * improved by small moves, first under the closed-form estimate and then under the simulator.
+ * Effort is counted in work done, never in time, and every walk has its own random stream, so the
+ * result is the same on any machine and any number of threads. */
+#ifndef BT_PLANNER_SEARCH_SEARCH_H
+#define BT_PLANNER_SEARCH_SEARCH_H
+
+#include "planner/search/partition.h"
+
+typedef struct {
+    bt_layout layout; /* has room for the space's `max_stages` */
+    int terrain, placement;
+
+    /* Lower scores are better: INFINITY if it breaks a rule, and above BT_UNFIT_SCORE if it does
+     * not fit. They also lean towards few stages and few micro-batches. */
+    double estimate_score;
+    double score;   /* of the simulation; INFINITY before there is one */
+    double seconds; /* simulated */
+    int worst_device;
+} bt_candidate;
+
+#define BT_UNFIT_SCORE 1e20
+
+/* False if the arena ran out of memory. */
+bool bt_candidate_init(bt_candidate *candidate, bt_arena *arena, const bt_space *space);
+void bt_candidate_copy(bt_candidate *to, const bt_candidate *from);
+/* Equal for candidates with the same devices for each stage and, if `exact`, the same in all. */
+uint64_t bt_candidate_hash(const bt_candidate *candidate, bool exact);
+
+/* A stage's first place in its candidate's row of devices. */
+static inline int bt_first_seat(const bt_space *space, const bt_candidate *candidate, int stage)
+{
+    return (int)(candidate->layout.stages[stage].devices -
+                 space->placements[candidate->placement].devices);
+}
+
+/* One thread's tools. */
+typedef struct {
+    const bt_space *space;
+    bt_pipeline pipeline;
+    bt_simulator simulator;
+    bt_candidate current, trial;
+    double *shares, *owed; /* scratch, by stage and by seat */
+    uint64_t *seen;        /* hashes of what a walk has simulated */
+    int64_t effort;        /* spent so far; a unit is about one event of the simulator */
+    bool failed;           /* memory ran out */
+} bt_workbench;
+
+bool bt_workbench_init(bt_workbench *bench, const bt_space *space);
+void bt_workbench_free(bt_workbench *bench);
+
+/* Builds the candidate's pipeline and sets its `estimate_score`. */
+void bt_rate(bt_workbench *bench, bt_candidate *candidate);
+/* Simulates the candidate that was last rated. It may stop once the score is above `limit`. */
+void bt_rate_by_simulation(bt_workbench *bench, bt_candidate *candidate, double limit);
+
+/* Walks from a rated candidate for about `effort`, and leaves the best that it met there. */
+void bt_descend(bt_workbench *bench, bt_candidate *candidate, uint64_t key, int64_t effort);
+/* The same from a simulated one. The estimate only rules moves out. */
+void bt_refine(bt_workbench *bench, bt_candidate *candidate, uint64_t key, int64_t effort);
+
+typedef struct {
+    uint64_t key, index;
+} bt_dice;
+
+/* Changes a candidate a little. False if the move that was drawn does not apply. */
+bool bt_make_move(const bt_space *space, bt_candidate *candidate, bt_dice *dice);
+int bt_roll(bt_dice *dice, int sides);
+
+/* Stages that visit `groups` equal groups of devices in some shape. */
+typedef struct {
+    int groups, stages;
+    bt_shape shape;
+} bt_sweep;
+
+/* A regular layout on the first `devices` seats: one sweep, and perhaps a second with other
+ * widths that takes `share` of the work and comes before stage `at` of the first. */
+typedef struct {
+    int terrain, placement, devices;
+    const bt_schedule *schedule;
+    bt_sweep main, extra;
+    int at;
+    double share;
+
+    /* Once rated. */
+    double score;
+    uint64_t hash;
+    int number;
+} bt_recipe;
+
+typedef struct {
+    bt_recipe *items;
+    int count;
+} bt_recipes;
+
+/* Appends the recipes of one sweep for a terrain and placement, or those of two. */
+void bt_list_plain_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain,
+                           int placement);
+void bt_list_mixed_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain,
+                           int placement);
+/* Lays a recipe out, with cuts that balance it, and rates it. */
+void bt_follow_recipe(bt_workbench *bench, bt_candidate *candidate, const bt_recipe *recipe);
+
+/* Sets all but the stages of a new candidate. */
+void bt_start_candidate(const bt_space *space, bt_candidate *candidate, int terrain, int placement,
+                        const bt_schedule *schedule);
+/* The schedule that the search tries on a layout of this shape. NULL if there is none. */
+const bt_schedule *bt_schedule_for(const bt_rules *rules, bt_shape shape);
+/* Rates a seed as it is and, where memory is tight, with recomputation; keeps the better. */
+void bt_rate_seed(bt_workbench *bench, bt_candidate *candidate);
+
+/* The dynamic program's problem for a terrain and placement, small enough to solve quickly. */
+bt_partition bt_pose_partition(bt_arena *arena, const bt_space *space, int terrain, int placement);
+
+typedef struct {
+    bt_arena arena;
+    bt_space space;
+    bt_candidate *ranked; /* simulated and all different; the plan is the first */
+    int count;
+} bt_ranking;
+
+/* Searches. With `fit_only` it stops at the first layout that fits. `*out` must not move; release
+ * it by freeing its arena, also after a failure. The first candidate may not fit. */
+baton_status bt_rank_layouts(bt_ranking *out, const bt_problem *problem, bool fit_only,
+                             baton_error *err);
+
+/* What the options ask to be told about a search. NULL if nothing, or if the arena ran out. */
+const char *bt_write_search_notes(bt_arena *arena, const bt_ranking *ranking);
+
+#endif

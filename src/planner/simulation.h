@@ -1,0 +1,74 @@
+/* One run of the simulator, shared by its parts: passes, ports and gradient sync. */
+#ifndef BT_PLANNER_SIMULATION_H
+#define BT_PLANNER_SIMULATION_H
+
+#include "planner/simulator.h"
+
+/* One micro-batch in one stage. Arrays are by direction. */
+typedef struct bt_cell {
+    double ready[2];    /* when the latest input so far arrives */
+    int16_t waiting[2]; /* inputs that have not been sent yet */
+    int device;
+} bt_cell;
+
+/* A replica, with a queue of passes for each phase. */
+typedef struct bt_lane {
+    const bt_cell *head[BT_PHASES];
+    double key[BT_PHASES]; /* of the head; INFINITY once the queue is empty */
+    int done[BT_PHASES];
+    int count, window;
+    int stage;
+    int *batches;
+    double charge;
+} bt_lane;
+
+typedef struct bt_worker {
+    bt_lane *lanes;
+    int lane_count;
+    bool busy;
+    bt_pass pass; /* that it runs or ran last */
+    int position; /* in its program */
+    double slowness;
+    double committed, used; /* bytes of micro-batches in flight: at most, and now */
+    double finish;          /* of its last pass or sync */
+} bt_worker;
+
+typedef struct bt_stage_state {
+    int gradients_left; /* W and B passes that have not begun */
+    /* The last of those to begin and the last to end; a node's gradient waits for both. */
+    struct {
+        double end, slowness;
+        bool whole;
+    } last[2];
+    double sync_from, sync_until, sync_bytes; /* adjoining syncs, for the observer */
+} bt_stage_state;
+
+/* A gradient waiting for the ports inside its hosts or, later, for those between them. */
+typedef struct bt_sync_job {
+    double time, bytes;
+    const bt_ring *ring;
+    int stage; /* -1 for a tie */
+    bool across;
+} bt_sync_job;
+
+typedef struct {
+    bt_simulator *memory;
+    const bt_pipeline *pipeline;
+    const baton_cluster *cluster;
+    const bt_run *run;
+    int batches;
+    int leaves; /* of the tree of alarms */
+    int job_count;
+    double next_sync; /* the earliest job's time, or INFINITY */
+    int64_t events;
+} bt_simulation;
+
+/* Notes that a pass has begun which adds to its stage's gradient, and queues the syncs once every
+ * such pass has. */
+void bt_note_gradient(bt_simulation *sim, bt_pass pass, double slowness, double end);
+/* Puts the syncs that are ready by `time` on their ports. */
+void bt_run_syncs(bt_simulation *sim, double time);
+/* Runs the remaining syncs and the optimizer, and returns when the step ends. */
+double bt_finish_step(bt_simulation *sim);
+
+#endif

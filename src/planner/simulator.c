@@ -1,0 +1,419 @@
+/* The simulator's passes and messages. Each device has one alarm: the end of its pass or, while it
+ * idles, the next arrival. A message books its ports when it is sent, first come first served, so
+ * its arrival is known at once and needs no event of its own. */
+#include <math.h>
+
+#include "base/common.h"
+#include "planner/simulation.h"
+
+/* A tournament tree: each node holds the earliest alarm below it. */
+typedef struct bt_alarm {
+    double time;
+    int64_t device;
+} bt_alarm;
+
+static inline void set_alarm(bt_simulation *sim, int device, double time)
+{
+    bt_alarm *tree = sim->memory->alarms;
+    unsigned at = (unsigned)(sim->leaves + device);
+    tree[at].time = time;
+    for (; at > 1; at /= 2) {
+        unsigned left = at & ~1u;
+        tree[at / 2] = tree[left + (tree[left + 1].time < tree[left].time)];
+    }
+}
+
+static inline bt_cell *cell_of(const bt_simulation *sim, int stage, int batch)
+{
+    return &sim->memory->cells[stage * sim->batches + batch];
+}
+
+/* Points a lane's queue at its next micro-batch. */
+static inline void load_head(const bt_simulation *sim, bt_lane *lane, int phase)
+{
+    const bt_stage_cost *stage = &sim->pipeline->stages[lane->stage];
+    if (lane->done[phase] == lane->count) {
+        lane->key[phase] = INFINITY;
+        return;
+    }
+    int batch = lane->batches[lane->done[phase]];
+    lane->head[phase] = cell_of(sim, lane->stage, batch);
+    lane->key[phase] = stage->key[phase] + stage->pace[phase] * sim->memory->ticks[batch];
+}
+
+/* The ports and speed of a message between two devices. */
+typedef struct {
+    int out, in;
+    double seconds, latency;
+} route;
+
+static inline route find_route(const baton_cluster *cluster, int from, int to, double bytes)
+{
+    const bt_device *a = &cluster->devices[from], *b = &cluster->devices[to];
+    bool near = a->host == b->host;
+    const bt_port *out = near ? &a->port : &cluster->hosts[a->host].port;
+    const bt_port *in = near ? &b->port : &cluster->hosts[b->host].port;
+    return (route){
+        near ? from : cluster->device_count + a->host, near ? to : cluster->device_count + b->host,
+        bytes / bt_min(out->bandwidth, in->bandwidth), bt_max(out->latency, in->latency)};
+}
+
+/* Books the ports for a message that is ready at `now`, and returns its arrival. */
+static inline double transmit(bt_simulation *sim, int from, int to, double bytes, double now)
+{
+    route way = find_route(sim->cluster, from, to, bytes);
+    double *out = &sim->memory->port_free[way.out][BT_OUT];
+    double *in = &sim->memory->port_free[way.in][BT_IN];
+    double start = bytes > 0 ? bt_max(now, bt_max(*out, *in)) : now;
+    if (bytes > 0)
+        *out = *in = start + way.seconds;
+    double arrival = start + way.seconds + way.latency;
+    if (sim->run->observe)
+        sim->run->observe(sim->run->context,
+                          &(bt_event){BT_EVENT_MESSAGE, from, to, sim->memory->workers[from].pass,
+                                      start, arrival, bytes});
+    return arrival;
+}
+
+/* Hands a pass's result over a link. A pass that has only begun announces when it could arrive. */
+static inline void send(bt_simulation *sim, int from, const bt_link *link, int way, double time,
+                        bool ended)
+{
+    bool travels = way == BT_F || link->has_gradient;
+    if (!travels && sim->run->programs)
+        return;
+    bt_cell *cell = cell_of(sim, way == BT_F ? link->to : link->from,
+                            sim->memory->workers[from].pass.micro_batch);
+    int to = cell->device;
+    if (travels && to != from && ended) {
+        time = transmit(sim, from, to, link->bytes[way], time);
+    } else if (travels && to != from) {
+        route unqueued = find_route(sim->cluster, from, to, link->bytes[way]);
+        time += unqueued.seconds + unqueued.latency;
+    }
+    cell->ready[way] = bt_max(cell->ready[way], time);
+    if (ended && --cell->waiting[way] == 0 && !sim->memory->workers[to].busy &&
+        cell->ready[way] < sim->memory->alarms[sim->leaves + to].time)
+        set_alarm(sim, to, cell->ready[way]);
+}
+
+static inline void send_all(bt_simulation *sim, int device, double time, bool ended)
+{
+    const bt_pipeline *p = sim->pipeline;
+    bt_pass pass = sim->memory->workers[device].pass;
+    const bt_stage_cost *stage = &p->stages[pass.stage];
+    if (pass.kind == BT_FORWARD)
+        for (int l = stage->first_out; l >= 0; l = p->links[l].next_out)
+            send(sim, device, &p->links[l], BT_F, time, ended);
+    else if (pass.kind != BT_BACKWARD_WEIGHT)
+        for (int l = stage->first_in; l < stage->first_in + stage->in_count; l++)
+            send(sim, device, &p->links[l], BT_I, time, ended);
+}
+
+/* Starts a pass, and returns when it ends. */
+static inline double begin_pass(bt_simulation *sim, int device, bt_pass pass, double now)
+{
+    const bt_stage_cost *stage = &sim->pipeline->stages[pass.stage];
+    bt_worker *worker = &sim->memory->workers[device];
+    double end = now + stage->pass_seconds[pass.kind] * worker->slowness;
+    worker->busy = true;
+    worker->pass = pass;
+    worker->finish = bt_max(worker->finish, end);
+
+    /* What a pass frees counts from its end, but nothing else runs on the device until then. */
+    double before = worker->used;
+    worker->used += stage->pass_bytes[pass.kind];
+    double *peak = &sim->memory->peak_bytes[device];
+    *peak = bt_max(*peak, bt_max(before, worker->used) + stage->transient);
+
+    if (pass.kind == BT_FORWARD)
+        cell_of(sim, pass.stage, pass.micro_batch)->waiting[BT_I]--;
+    else if (pass.kind != BT_BACKWARD_INPUT)
+        bt_note_gradient(sim, pass, worker->slowness, end);
+    if (sim->run->observe)
+        sim->run->observe(sim->run->context,
+                          &(bt_event){BT_EVENT_PASS, device, device, pass, now, end, 0});
+    return end;
+}
+
+/* The three ways to go on return the device's next alarm. */
+static double follow_program(bt_simulation *sim, int device, double now)
+{
+    bt_worker *worker = &sim->memory->workers[device];
+    const bt_program *program = &sim->run->programs[device];
+    if (worker->position == program->pass_count)
+        return INFINITY;
+    bt_pass pass = program->passes[worker->position];
+    if (pass.kind != BT_BACKWARD_WEIGHT) {
+        const bt_cell *cell = cell_of(sim, pass.stage, pass.micro_batch);
+        int way = pass.kind == BT_FORWARD ? BT_F : BT_I;
+        if (cell->waiting[way] || cell->ready[way] > now)
+            return cell->waiting[way] ? INFINITY : cell->ready[way];
+    }
+    worker->position++;
+    return begin_pass(sim, device, pass, now);
+}
+
+static inline double take_head(bt_simulation *sim, int device, bt_lane *lane, int phase, double now)
+{
+    const bt_stage_cost *stage = &sim->pipeline->stages[lane->stage];
+    bt_pass pass = {lane->stage, lane->batches[lane->done[phase]++],
+                    phase == BT_F   ? BT_FORWARD
+                    : phase == BT_W ? BT_BACKWARD_WEIGHT
+                    : stage->split  ? BT_BACKWARD_INPUT
+                                    : BT_BACKWARD};
+    load_head(sim, lane, phase);
+    double kept = stage->split ? stage->deferred : 0;
+    sim->memory->workers[device].committed += phase == BT_F   ? lane->charge
+                                              : phase == BT_I ? kept - lane->charge
+                                                              : -kept;
+    return begin_pass(sim, device, pass, now);
+}
+
+static double follow_keys(bt_simulation *sim, int device, double now)
+{
+    bt_worker *worker = &sim->memory->workers[device];
+    bt_lane *best = NULL;
+    int way = BT_F;
+    double key = INFINITY;
+    for (bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++)
+        for (int phase = BT_F; phase <= BT_I; phase++)
+            if (lane->key[phase] < key) {
+                key = lane->key[phase];
+                best = lane;
+                way = phase;
+            }
+    if (!best || best->head[way]->waiting[way])
+        return INFINITY;
+    double ready = best->head[way]->ready[way];
+    return ready > now ? ready : take_head(sim, device, best, way, now);
+}
+
+static inline bool has_room(const bt_worker *worker, const bt_lane *lane, double room)
+{
+    return lane->done[BT_F] - lane->done[BT_I] < lane->window &&
+           worker->committed + lane->charge <= room;
+}
+
+/* When a pass more urgent than `key` is due, if that is by `deadline`; else INFINITY. */
+static double find_due(const bt_worker *worker, double room, double key, double now,
+                       double deadline)
+{
+    double due = INFINITY;
+    for (const bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++)
+        for (int way = BT_F; way <= BT_I; way++) {
+            if (lane->key[way] >= key || (way == BT_F && !has_room(worker, lane, room)))
+                continue;
+            double ready = lane->head[way]->ready[way];
+            if (ready >= now && ready > 0 && ready < deadline)
+                due = bt_min(due, ready);
+        }
+    /* Just after, so that a message that takes no time has been sent. */
+    return due * (1 + 1e-12);
+}
+
+static double choose_greedily(bt_simulation *sim, int device, double now)
+{
+    const bt_pipeline *p = sim->pipeline;
+    bt_worker *worker = &sim->memory->workers[device];
+    double room = p->devices[device].room * (1 + 1e-12) + 0.25; /* the sums are rounded */
+    double key = INFINITY, next_arrival = INFINITY;
+    bt_lane *best = NULL;
+    int best_phase = BT_F;
+    for (bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++) {
+        for (int way = BT_F; way <= BT_I; way++) {
+            const bt_cell *cell = lane->head[way];
+            if (lane->key[way] >= key || cell->waiting[way] ||
+                (way == BT_F && !has_room(worker, lane, room)))
+                continue;
+            if (cell->ready[way] > now) {
+                next_arrival = bt_min(next_arrival, cell->ready[way]);
+                continue;
+            }
+            key = lane->key[way];
+            best = lane;
+            best_phase = way;
+        }
+        if (lane->key[BT_W] < key && lane->done[BT_W] < lane->done[BT_I]) {
+            key = lane->key[BT_W];
+            best = lane;
+            best_phase = BT_W;
+        }
+    }
+    if (!best)
+        return next_arrival;
+    if (p->order.patience > 0) {
+        double seconds = p->stages[best->stage].seconds[best_phase] * worker->slowness;
+        double due = find_due(worker, room, key, now, now + p->order.patience * seconds);
+        if (due < INFINITY)
+            return due;
+    }
+    double end = take_head(sim, device, best, best_phase, now);
+    if (p->order.patience > 0)
+        send_all(sim, device, end, false);
+    return end;
+}
+
+static bool reserve(bt_simulation *sim)
+{
+    bt_simulator *m = sim->memory;
+    const bt_pipeline *p = sim->pipeline;
+    int devices = sim->cluster->device_count, cells = p->stage_count * sim->batches;
+    if (!m->workers) {
+        m->workers = BT_NEW(&m->arena, bt_worker, devices);
+        m->peak_bytes = BT_NEW(&m->arena, double, devices);
+        m->alarms = BT_NEW(&m->arena, bt_alarm, 2 * sim->leaves);
+        m->port_free = bt_arena_alloc(&m->arena, (size_t)p->port_count, sizeof *m->port_free);
+    }
+    return !m->arena.failed && BT_RESERVE(&m->arena, m->cells, m->cell_capacity, cells) &&
+           BT_RESERVE(&m->arena, m->batches, m->batch_capacity, cells + sim->batches) &&
+           BT_RESERVE(&m->arena, m->ticks, m->tick_capacity, sim->batches) &&
+           BT_RESERVE(&m->arena, m->lanes, m->lane_capacity, p->replica_count) &&
+           BT_RESERVE(&m->arena, m->lane_of, m->lane_of_capacity, p->replica_count) &&
+           BT_RESERVE(&m->arena, m->states, m->state_capacity, p->stage_count) &&
+           BT_RESERVE(&m->arena, m->jobs, m->job_capacity, p->chain->length + p->tie_count);
+}
+
+static void reset_workers(bt_simulation *sim)
+{
+    bt_simulator *m = sim->memory;
+    const bt_pipeline *p = sim->pipeline;
+    memset(m->port_free, 0, (size_t)p->port_count * sizeof *m->port_free);
+    for (int d = 0, lanes = 0; d < sim->cluster->device_count; d++) {
+        m->workers[d] = (bt_worker){.lanes = &m->lanes[lanes],
+                                    .lane_count = p->devices[d].stage_count,
+                                    .slowness = 1 / sim->cluster->devices[d].speed};
+        m->peak_bytes[d] = 0;
+        for (int r = p->devices[d].last_replica; r >= 0; r = p->replicas[r].previous)
+            m->lane_of[r] = lanes++;
+    }
+    for (int d = 0; d < sim->leaves; d++)
+        m->alarms[sim->leaves + d] = (bt_alarm){d < sim->cluster->device_count ? 0 : INFINITY, d};
+    for (int at = sim->leaves - 1; at >= 1; at--)
+        m->alarms[at] = m->alarms[2 * at];
+}
+
+static void reset_cells(bt_simulation *sim, int s)
+{
+    const bt_pipeline *p = sim->pipeline;
+    const bt_stage_cost *stage = &p->stages[s];
+    /* Programs are written so that they also run where every link returns a gradient. */
+    bt_cell fresh = {.waiting = {(int16_t)stage->in_count, 1}};
+    for (int l = stage->first_out; l >= 0; l = p->links[l].next_out)
+        fresh.waiting[BT_I] += p->links[l].has_gradient || !sim->run->programs;
+    for (int batch = 0; batch < sim->batches; batch++)
+        *cell_of(sim, s, batch) = fresh;
+    sim->memory->states[s] = (bt_stage_state){.gradients_left = sim->batches};
+}
+
+static void deal_to_lanes(bt_simulation *sim, int s)
+{
+    bt_simulator *m = sim->memory;
+    const bt_pipeline *p = sim->pipeline;
+    const bt_stage_cost *stage = &p->stages[s];
+    const int *lane_of = &m->lane_of[stage->first_replica];
+    int *batches = &m->batches[s * sim->batches],
+        *owners = &m->batches[p->stage_count * sim->batches];
+    for (int k = 0; k < stage->ring.width; k++) {
+        const bt_replica *replica = &p->replicas[stage->first_replica + k];
+        m->lanes[lane_of[k]] = (bt_lane){.window = (int)replica->window,
+                                         .stage = s,
+                                         .batches = batches,
+                                         .charge = bt_charge(stage)};
+        batches += replica->count;
+    }
+    bt_deal_sequence(owners, p, s);
+    for (int batch = 0; batch < sim->batches; batch++) {
+        bt_lane *lane = &m->lanes[lane_of[owners[batch]]];
+        lane->batches[lane->count++] = batch;
+        cell_of(sim, s, batch)->device = stage->ring.devices[owners[batch]];
+    }
+    for (int k = 0; k < stage->ring.width; k++) {
+        bt_lane *lane = &m->lanes[lane_of[k]];
+        lane->done[BT_W] = stage->split ? 0 : lane->count;
+        for (int phase = BT_F; phase < BT_PHASES; phase++)
+            load_head(sim, lane, phase);
+    }
+}
+
+static void reset(bt_simulation *sim)
+{
+    const bt_pipeline *p = sim->pipeline;
+    const bt_program *programs = sim->run->programs;
+    reset_workers(sim);
+    for (int batch = 0; !programs && batch < sim->batches; batch++) {
+        int turn = batch / p->tick_lanes, round = turn / p->tick_round;
+        sim->memory->ticks[batch] = (double)round * p->tick_stride + turn % p->tick_round;
+    }
+    for (int s = 0; s < p->stage_count; s++) {
+        reset_cells(sim, s);
+        if (!programs)
+            deal_to_lanes(sim, s);
+    }
+    for (int d = 0; programs && d < sim->cluster->device_count; d++)
+        for (int i = 0; i < programs[d].pass_count; i++)
+            cell_of(sim, programs[d].passes[i].stage, programs[d].passes[i].micro_batch)->device =
+                d;
+}
+
+/* False if it gave up. */
+static bool run_passes(bt_simulation *sim)
+{
+    bt_simulator *m = sim->memory;
+    bool greedy = sim->pipeline->order.schedule->greedy;
+    double give_up = sim->run->give_up > 0 ? sim->run->give_up : INFINITY;
+    for (double now; (now = m->alarms[1].time) < INFINITY; sim->events++) {
+        int device = (int)m->alarms[1].device;
+        if (now > give_up)
+            return false;
+        if (sim->next_sync < now)
+            bt_run_syncs(sim, now);
+        if (m->workers[device].busy)
+            send_all(sim, device, now, true);
+        m->workers[device].busy = false;
+        set_alarm(sim, device,
+                  sim->run->programs ? follow_program(sim, device, now)
+                  : greedy           ? choose_greedily(sim, device, now)
+                                     : follow_keys(sim, device, now));
+    }
+    return true;
+}
+
+static void sum_up(bt_outcome *out, const bt_simulation *sim)
+{
+    const bt_pipeline *p = sim->pipeline;
+    int devices = sim->cluster->device_count;
+    double powers = 0;
+    for (int d = 0; d < devices; d++) {
+        double *peak = &sim->memory->peak_bytes[d], memory = sim->cluster->devices[d].memory;
+        *peak = round(*peak + p->devices[d].weight_bytes + p->devices[d].buffer_bytes);
+        if (*peak > memory && p->devices[d].stage_count)
+            out->shortfall += *peak / memory - 1;
+        powers += bt_pressure_term(sim->memory->workers[d].finish / (out->seconds + 1e-30));
+    }
+    out->pressure = out->seconds * bt_pressure_root(powers / devices);
+}
+
+bool bt_simulate(bt_outcome *out, bt_simulator *simulator, const bt_pipeline *pipeline,
+                 const bt_run *run)
+{
+    bt_simulation sim = {.memory = simulator,
+                         .pipeline = pipeline,
+                         .cluster = pipeline->problem->cluster,
+                         .run = run,
+                         .batches = pipeline->chain->micro_batches,
+                         .leaves = 1,
+                         .next_sync = INFINITY};
+    while (sim.leaves < sim.cluster->device_count)
+        sim.leaves *= 2;
+    if (!reserve(&sim))
+        return false;
+    reset(&sim);
+    *out = (bt_outcome){.seconds = INFINITY, .pressure = INFINITY};
+    if (run_passes(&sim)) {
+        out->seconds = bt_finish_step(&sim);
+        sum_up(out, &sim);
+    }
+    out->events = sim.events + pipeline->replica_count + sim.leaves;
+    return true;
+}

@@ -1,0 +1,187 @@
+#include "planner/timeline.h"
+
+#include "base/common.h"
+#include "planner/price.h"
+
+static void record(void *context, const bt_event *event)
+{
+    bt_timeline *timeline = context;
+    bt_event *slot = BT_PUSH(&timeline->arena, timeline->events, timeline->event_count);
+    if (slot)
+        *slot = *event;
+}
+
+/* Where the step's time goes beyond the model's own work, spread evenly. All are seconds. */
+typedef struct {
+    double even, recompute, imbalance, sync, waiting;
+    int busiest_device, busiest_port;
+    double port_seconds;
+    bool memory_is_full;
+} losses;
+
+static void find_busiest_port(losses *lost, const bt_pipeline *p)
+{
+    for (int port = 0; port < p->port_count; port++) {
+        double seconds = bt_max(p->ports[port][BT_OUT], p->ports[port][BT_IN]);
+        if (seconds > lost->port_seconds) {
+            lost->port_seconds = seconds;
+            lost->busiest_port = port;
+        }
+    }
+}
+
+static losses account(const bt_timeline *timeline, const bt_pipeline *p)
+{
+    const baton_cluster *cluster = p->problem->cluster;
+    losses lost = {0};
+    double speed = 0, last_pass = 0, update = 0;
+    for (int d = 0; d < cluster->device_count; d++) {
+        const bt_device_use *use = &timeline->devices[d];
+        speed += cluster->devices[d].speed;
+        update = bt_max(update, bt_update_seconds(p, d));
+        if (use->compute_seconds > timeline->devices[lost.busiest_device].compute_seconds)
+            lost.busiest_device = d;
+    }
+    for (int r = 0; r < p->replica_count; r++) {
+        const bt_stage_cost *stage = &p->stages[p->replicas[r].stage];
+        int d = p->replicas[r].device;
+        lost.recompute +=
+            stage->recompute ? p->replicas[r].count * stage->seconds[BT_F] / speed : 0;
+        lost.memory_is_full |=
+            timeline->devices[d].peak_bytes + stage->held > cluster->devices[d].memory;
+    }
+    for (int i = 0; i < timeline->event_count; i++)
+        if (timeline->events[i].kind == BT_EVENT_PASS)
+            last_pass = bt_max(last_pass, timeline->events[i].end);
+    double busiest = timeline->devices[lost.busiest_device].compute_seconds - update;
+    lost.even = p->chain->micro_batches * bt_chain_work(p->chain, p->chain->length) / speed;
+    lost.imbalance = busiest - lost.even - lost.recompute;
+    lost.sync = timeline->step_seconds - update - last_pass;
+    lost.waiting = last_pass - busiest;
+    find_busiest_port(&lost, p);
+    return lost;
+}
+
+static bt_limit find_limit(const losses *lost, double step)
+{
+    bool congested = lost->port_seconds > 0.6 * step;
+    const struct {
+        bt_limit limit;
+        double seconds;
+    } causes[] = {
+        {BT_LIMIT_COMPUTE, 0.05 * step},
+        {BT_LIMIT_SYNC, lost->sync},
+        {BT_LIMIT_MEMORY, lost->recompute},
+        {BT_LIMIT_IMBALANCE, lost->imbalance},
+        {congested              ? BT_LIMIT_MESSAGES
+         : lost->memory_is_full ? BT_LIMIT_MEMORY
+                                : BT_LIMIT_BUBBLE,
+         lost->waiting},
+    };
+    int largest = 0;
+    for (int i = 1; i < BT_COUNT(causes); i++)
+        if (causes[i].seconds > causes[largest].seconds)
+            largest = i;
+    return causes[largest].limit;
+}
+
+static void describe_imbalance(bt_timeline *timeline, const bt_pipeline *p, const losses *lost)
+{
+    int idle = 0, d = lost->busiest_device;
+    for (int other = 0; other < timeline->device_count; other++)
+        idle += timeline->devices[other].compute_seconds == 0;
+    if (idle * 10 >= timeline->device_count)
+        bt_format(timeline->bottleneck, sizeof timeline->bottleneck,
+                  "how far the job can be divided: %d of %d devices are idle", idle,
+                  timeline->device_count);
+    else
+        bt_format(timeline->bottleneck, sizeof timeline->bottleneck,
+                  "uneven work: device %d (stage %d) has %.0f%% more than an even share", d,
+                  p->replicas[BT_MAX(p->devices[d].last_replica, 0)].stage,
+                  100 * lost->imbalance / (lost->even + lost->recompute));
+}
+
+static void name_bottleneck(bt_timeline *timeline, const bt_pipeline *p)
+{
+    losses lost = account(timeline, p);
+    char *text = timeline->bottleneck;
+    size_t size = sizeof timeline->bottleneck;
+    double percent = 100 / bt_max(timeline->step_seconds, 1e-30);
+    bool network = lost.busiest_port >= timeline->device_count;
+    timeline->limit = find_limit(&lost, timeline->step_seconds);
+    switch (timeline->limit) {
+    case BT_LIMIT_COMPUTE:
+        bt_format(text, size, "compute: the model's own work fills %.0f%% of the step",
+                  lost.even * percent);
+        break;
+    case BT_LIMIT_IMBALANCE:
+        describe_imbalance(timeline, p, &lost);
+        break;
+    case BT_LIMIT_BUBBLE:
+        bt_format(text, size, "pipeline bubbles: the busiest device waits for %.0f%% of the step",
+                  lost.waiting * percent);
+        break;
+    case BT_LIMIT_MESSAGES:
+        bt_format(text, size, "traffic between stages: the %s %d is busy for %.0f%% of the step",
+                  network ? "network port of host" : "port of device",
+                  lost.busiest_port - (network ? timeline->device_count : 0),
+                  lost.port_seconds * percent);
+        break;
+    case BT_LIMIT_SYNC:
+        bt_format(text, size,
+                  "gradient sync: the part that compute does not hide is %.0f%% of the step",
+                  lost.sync * percent);
+        break;
+    case BT_LIMIT_MEMORY:
+        bt_format(text, size, "memory: recomputation takes %.0f%% of the step, and waiting %.0f%%",
+                  lost.recompute * percent, lost.waiting * percent);
+        break;
+    }
+}
+
+static baton_status trace(bt_timeline *out, bt_priced *priced, const baton_plan *plan,
+                          baton_error *err)
+{
+    const bt_pipeline *p = &priced->pipeline;
+    bt_outcome outcome;
+    bt_run run = {.programs = plan->programs, .observe = record, .context = out};
+    out->device_count = plan->program_count;
+    out->devices = BT_NEW(&out->arena, bt_device_use, out->device_count);
+    if (!bt_simulate(&outcome, &priced->simulator, p, &run) || out->arena.failed)
+        return bt_fail_memory(err);
+    out->step_seconds = outcome.seconds;
+    for (int d = 0; d < out->device_count; d++)
+        out->devices[d] =
+            (bt_device_use){.weight_bytes = p->devices[d].weight_bytes,
+                            .buffer_bytes = p->devices[d].buffer_bytes + p->devices[d].transient,
+                            .peak_bytes = priced->simulator.peak_bytes[d]};
+    for (int i = 0; i < out->event_count; i++) {
+        const bt_event *event = &out->events[i];
+        if (event->kind == BT_EVENT_PASS || event->kind == BT_EVENT_UPDATE)
+            out->devices[event->device].compute_seconds += event->end - event->start;
+    }
+    name_bottleneck(out, p);
+    return BATON_OK;
+}
+
+baton_status bt_plan_timeline(bt_timeline *out, const baton_plan *plan,
+                              const baton_profile *profile, const baton_cluster *cluster,
+                              baton_error *err)
+{
+    *out = (bt_timeline){0};
+    baton_status status = bt_plan_verify(plan, profile, cluster->device_count, err);
+    if (status != BATON_OK)
+        return status;
+    bt_priced priced;
+    status = bt_priced_open(&priced, plan, profile, cluster, err);
+    if (status == BATON_OK)
+        status = trace(out, &priced, plan, err);
+    bt_priced_close(&priced);
+    return status;
+}
+
+void bt_timeline_free(bt_timeline *timeline)
+{
+    bt_arena_free(&timeline->arena);
+    *timeline = (bt_timeline){0};
+}
