@@ -37,7 +37,7 @@ typedef struct {
     /* The most tokens in a sample. 0 takes the model's limit, but at most 1024. */
     int sequence_length;
     const char *adapter;            /* a PEFT folder to apply, and to train further; may be NULL */
-    const baton_lora_options *lora; /* adds a new adapter instead; may be NULL */
+    const baton_lora_options *lora; /* a new adapter, or one that agrees with that; may be NULL */
     /* Adds this multiple of each LoRA residual's squared Frobenius norm to the training loss. */
     double lora_ridge;
     /* Parameters that do not train, as "wte,h.0": those whose names have one of these between

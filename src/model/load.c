@@ -41,9 +41,6 @@ static baton_status read_options(baton_model_options *out, const baton_model_opt
                              BT_MAX_SEQUENCE_LENGTH, out->sequence_length);
     if (!(out->lora_ridge >= 0 && out->lora_ridge <= FLT_MAX))
         return bt_fail_input(err, "the LoRA ridge must be 0 or more, not %g", out->lora_ridge);
-    if (out->adapter && out->lora)
-        return bt_fail_input(err, "--adapter continues an adapter and --lora-rank starts one; give "
-                                  "one of them, or fold the adapter first");
     return BATON_OK;
 }
 
@@ -118,6 +115,8 @@ static baton_status add_adapter(baton_model **model, loader *l, baton_error *err
 {
     baton_status status = l->options.adapter ? bt_adapter_open(&l->adapter, l->options.adapter, err)
                                              : bt_adapter_create(&l->adapter, l->options.lora, err);
+    if (status == BATON_OK && l->options.adapter && l->options.lora)
+        status = bt_adapter_continue(&l->adapter, l->options.lora, err);
     if (status == BATON_OK)
         status = bt_adapter_apply(&l->adapter, *model, l->described.architecture, err);
     return status == BATON_OK ? bt_graph_rebuild(model, err) : status;

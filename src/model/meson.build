@@ -25,6 +25,7 @@ sources += files(
   'load.c',
   'lora/adapter.c',
   'lora/fold.c',
+  'lora/options.c',
   'lora/peft_read.c',
   'lora/peft_write.c',
   'lora/projection.c',

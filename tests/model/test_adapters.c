@@ -83,6 +83,20 @@ Test(adapters, a_saved_one_has_every_key_that_peft_saves_T12)
     }
 }
 
+Test(adapters, options_beside_an_adapter_must_agree_with_it)
+{
+    const char *folder = fixture_path("gpt2", "model");
+    baton_model_options options = with_lora(3, "wte, c_proj, c_attn", NULL);
+    options.adapter = fixture_path("gpt2", "adapter");
+    cr_assert_eq(load_model(folder, &options)->fingerprint, load_adapted("gpt2")->fingerprint);
+    options.lora = with_lora(4, NULL, NULL).lora;
+    assert_refused(try_load(folder, &options), "another rank");
+    options.lora = with_lora(3, "c_attn", NULL).lora;
+    assert_refused(try_load(folder, &options), "other targets");
+    options.lora = with_lora(3, NULL, "0-35").lora;
+    assert_refused(try_load(folder, &options), "moves row 36, which is not pinned");
+}
+
 Test(adapters, a_shortened_model_keeps_its_weights_and_its_adapter)
 {
     const baton_model *model = load_adapted("llama");

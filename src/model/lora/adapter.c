@@ -1,81 +1,11 @@
 /* Putting an adapter into a graph. */
 #include "model/lora/adapter.h"
 
-#include <math.h>
-
-#include "base/common.h"
 #include "layers/setup.h"
 #include "model/architectures/architecture.h"
 #include "model/config.h"
 #include "model/graph/graph.h"
 #include "model/lora/targets.h"
-
-enum { DEFAULT_RANK = 8, PEFT_DEFAULT_ALPHA = 8 };
-
-static const baton_lora_options defaults = {.size = sizeof defaults, .rank = DEFAULT_RANK};
-
-void baton_lora_options_init(baton_lora_options *options, size_t size)
-{
-    bt_options_init(options, size, &defaults);
-}
-
-baton_status bt_lora_options_read(baton_lora_options *out, const baton_lora_options *given,
-                                  baton_error *err)
-{
-    *out = defaults;
-    if (given)
-        bt_options_copy(out, given);
-    if (out->rank < 1 || out->rank > BT_MAX_LORA_RANK)
-        return bt_fail_input(err, "the LoRA rank must be from 1 to %d, not %d", BT_MAX_LORA_RANK,
-                             out->rank);
-    if (!(out->alpha >= 0 && out->alpha <= INT32_MAX))
-        return bt_fail_input(err, "LoRA's alpha must be a positive number, not %g", out->alpha);
-    if (!(out->dropout >= 0 && out->dropout < 1))
-        return bt_fail_input(err, "LoRA's dropout must be at least 0 and below 1, not %g",
-                             out->dropout);
-    if (out->alpha == 0)
-        out->alpha = out->rank;
-    return BATON_OK;
-}
-
-double bt_lora_scale(double alpha, int rank, bool rslora)
-{
-    return alpha / (rslora ? sqrt(rank) : rank);
-}
-
-static json_t *describe_targets(const char *list)
-{
-    if (strcmp(list, BT_ALL_LINEAR) == 0)
-        return json_string(list);
-    json_t *targets = json_array();
-    if (bt_json_append_list(targets, list))
-        return targets;
-    json_decref(targets);
-    return NULL;
-}
-
-baton_status bt_adapter_create(bt_adapter *out, const baton_lora_options *given, baton_error *err)
-{
-    baton_lora_options options;
-    baton_status status = bt_lora_options_read(&options, given, err);
-    if (status != BATON_OK)
-        return status;
-    json_t *alpha = options.alpha == floor(options.alpha) ? json_integer((json_int_t)options.alpha)
-                                                          : json_real(options.alpha);
-    bt_format(out->source, sizeof out->source, "LoRA");
-    out->rows = options.rows;
-    out->config = json_pack("{s:s, s:i, s:o, s:f, s:b, s:s, s:o}", "peft_type", "LORA", "r",
-                            options.rank, "lora_alpha", alpha, "lora_dropout", options.dropout,
-                            "use_rslora", options.rslora, "bias", "none", "target_modules",
-                            options.targets ? describe_targets(options.targets) : json_null());
-    return out->config ? BATON_OK : bt_fail_memory(err);
-}
-
-void bt_adapter_free(bt_adapter *adapter)
-{
-    json_decref(adapter->config);
-    bt_safetensors_close(adapter->file);
-}
 
 /* Fails with the endings that the model does have. */
 static void fail_unmatched(bt_json at, const bt_projections *list, const char *what,
@@ -130,9 +60,9 @@ static json_t *describe_residual(bt_json config, const bt_projection *projection
 {
     const char *module = projection->module;
     int rank = (int)bt_json_int(bt_setting_for(config, "r", "rank_pattern", module), 1,
-                                BT_MAX_LORA_RANK, DEFAULT_RANK);
+                                BT_MAX_LORA_RANK, BT_DEFAULT_LORA_RANK);
     double alpha = bt_json_number(bt_setting_for(config, "lora_alpha", "alpha_pattern", module), 0,
-                                  INT32_MAX, PEFT_DEFAULT_ALPHA);
+                                  INT32_MAX, BT_DEFAULT_PEFT_ALPHA);
     bool rslora = bt_json_bool(bt_json_get(config, "use_rslora"), false);
     double dropout = projection->is_table ? 0 : bt_config_rate(config, "lora_dropout", 0);
 
@@ -182,7 +112,7 @@ baton_status bt_adapter_apply(const bt_adapter *adapter, const baton_model *mode
     if (!bt_json_get(config, "target_modules").value)
         list.arena.failed |= json_object_set_new(
             config.value, "target_modules",
-            describe_targets(architecture ? architecture->lora_targets : BT_ALL_LINEAR));
+            bt_describe_targets(architecture ? architecture->lora_targets : BT_ALL_LINEAR));
 
     if (bt_expect_memory(config, &list.arena) && !adapter->file)
         check_each_target(config, &list);

@@ -23,6 +23,10 @@ double bt_lora_scale(double alpha, int rank, bool rslora);
 baton_status bt_adapter_create(bt_adapter *out, const baton_lora_options *options,
                                baton_error *err);
 baton_status bt_adapter_open(bt_adapter *out, const char *folder, baton_error *err);
+/* For options that come with an opened adapter: they may set its dropout and its pinned rows, and
+ * must agree with it in all else that they state. */
+baton_status bt_adapter_continue(bt_adapter *adapter, const baton_lora_options *options,
+                                 baton_error *err);
 void bt_adapter_free(bt_adapter *adapter);
 
 /* These two edit `model->graph`, which then needs bt_graph_rebuild. The first gives the targets

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "model/architectures/architecture.h"
+#include "model/graph/graph.h"
 
 /* Python's re.fullmatch of `before` and `pattern`. */
 static bool matches(bt_json at, const char *before, const char *pattern, const char *module)
@@ -31,6 +32,17 @@ static bool matches(bt_json at, const char *before, const char *pattern, const c
     pcre2_code_free(code);
     bt_buffer_free(&whole);
     return found;
+}
+
+json_t *bt_describe_targets(const char *list)
+{
+    if (strcmp(list, BT_ALL_LINEAR) == 0)
+        return json_string(list);
+    json_t *targets = json_array();
+    if (bt_json_append_list(targets, list))
+        return targets;
+    json_decref(targets);
+    return NULL;
 }
 
 bool bt_module_ends_with(const char *module, const char *ending)

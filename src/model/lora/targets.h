@@ -6,7 +6,10 @@
 
 #define BT_ALL_LINEAR "all-linear"
 
-enum { BT_MAX_LORA_RANK = 1 << 16 };
+enum { BT_MAX_LORA_RANK = 1 << 16, BT_DEFAULT_LORA_RANK = 8, BT_DEFAULT_PEFT_ALPHA = 8 };
+
+/* Turns "a,b" or "all-linear" into a value for "target_modules". */
+json_t *bt_describe_targets(const char *list);
 
 /* Whether `ending` is the module's name, or what follows one of its dots. */
 bool bt_module_ends_with(const char *module, const char *ending);

@@ -44,6 +44,6 @@ baton_status cli_model_load(baton_model **out, const cli_model_arguments *argume
     if (lora.rank)
         options.lora = &lora;
     else if (lora.targets || lora.rows || lora.rslora || lora.alpha > 0 || lora.dropout > 0)
-        return bt_fail_input(err, "the --lora flags describe a new adapter, and need --lora-rank");
+        return bt_fail_input(err, "the other --lora flags need --lora-rank");
     return baton_model_load(out, arguments->path, &options, err);
 }
