@@ -165,25 +165,38 @@ static void read_plan(baton_plan *plan, bt_json root)
     plan->cluster_json = json_incref(bt_json_get(inputs, "cluster").value);
 }
 
-baton_status baton_plan_load(baton_plan **out, const char *path, baton_error *err)
+/* Takes over `root`. */
+static baton_status plan_from_json(baton_plan **out, json_t *root, const char *source,
+                                   baton_error *err)
 {
-    json_t *root = NULL;
-    baton_plan *plan = NULL;
-    *out = NULL;
-    baton_status status = bt_json_load(&root, path, MAX_FILE_BYTES, err);
-    if (status == BATON_OK)
-        status = bt_plan_create(&plan, path, 1, 1, err);
+    baton_status status = bt_plan_create(out, source, 1, 1, err);
     if (status == BATON_OK) {
-        bt_json_reader reader = {.file = path, .err = err};
-        read_plan(plan, bt_json_root(&reader, root));
-        status = plan->arena.failed ? bt_fail_memory(err) : reader.status;
+        bt_json_reader reader = {.file = source, .err = err};
+        read_plan(*out, bt_json_root(&reader, root));
+        status = (*out)->arena.failed ? bt_fail_memory(err) : reader.status;
     }
-    if (status == BATON_OK)
-        *out = plan;
-    else
-        baton_plan_free(plan);
+    if (status != BATON_OK) {
+        baton_plan_free(*out);
+        *out = NULL;
+    }
     json_decref(root);
     return status;
+}
+
+baton_status baton_plan_load(baton_plan **out, const char *path, baton_error *err)
+{
+    json_t *root;
+    *out = NULL;
+    baton_status status = bt_json_load(&root, path, MAX_FILE_BYTES, err);
+    return status == BATON_OK ? plan_from_json(out, root, path, err) : status;
+}
+
+baton_status bt_plan_parse(baton_plan **out, const char *text, const char *source, baton_error *err)
+{
+    json_t *root;
+    *out = NULL;
+    baton_status status = bt_json_parse(&root, text, strlen(text), source, err);
+    return status == BATON_OK ? plan_from_json(out, root, source, err) : status;
 }
 
 static json_t *options_to_json(const baton_plan_options *options)

@@ -80,6 +80,10 @@ bt_stage *bt_plan_add_stage(baton_plan *plan, const baton_profile *profile, int 
 /* Appends a copy of the name to a stage. The plan's arena records a failure. */
 void bt_plan_add_node(baton_plan *plan, bt_stage *stage, const char *name);
 
+/* Like baton_plan_load, from the text of a plan file. */
+baton_status bt_plan_parse(baton_plan **out, const char *text, const char *source,
+                           baton_error *err);
+
 /* The plan file and its "predicted" object. NULL if memory ran out. */
 struct json_t *bt_plan_to_json(const baton_plan *plan);
 struct json_t *bt_prediction_to_json(const baton_plan *plan);
