@@ -1,4 +1,5 @@
 /* The kernels in plain C: the reference for the other sets, and what runs on any other CPU. */
+#include <float.h>
 #include <math.h>
 
 #include "base/common.h"
@@ -84,12 +85,17 @@ static double sum_squares(const float *x, int64_t count)
     return sum;
 }
 
+static float without_denormal(float moment)
+{
+    return fabsf(moment) < FLT_MIN ? 0 : moment;
+}
+
 static void sgd(float *w, const float *g, float *velocity, int64_t count, const bt_update *u)
 {
     for (int64_t i = 0; i < count; i++) {
         float step = g[i] * u->gradient_scale + u->l2 * w[i];
         if (velocity)
-            step = velocity[i] = u->momentum * velocity[i] + step;
+            step = velocity[i] = without_denormal(u->momentum * velocity[i] + step);
         w[i] = w[i] * u->decay - u->rate * step;
     }
 }
@@ -98,8 +104,8 @@ static void adam(float *w, const float *g, float *m, float *v, int64_t count, co
 {
     for (int64_t i = 0; i < count; i++) {
         float gradient = g[i] * u->gradient_scale + u->l2 * w[i];
-        m[i] = u->momentum * m[i] + u->one_minus_beta1 * gradient;
-        v[i] = u->beta2 * v[i] + u->one_minus_beta2 * gradient * gradient;
+        m[i] = without_denormal(u->momentum * m[i] + u->one_minus_beta1 * gradient);
+        v[i] = without_denormal(u->beta2 * v[i] + u->one_minus_beta2 * gradient * gradient);
         w[i] = w[i] * u->decay - u->rate * m[i] / (sqrtf(v[i]) * u->second_correction + u->epsilon);
     }
 }

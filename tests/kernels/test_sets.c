@@ -79,6 +79,20 @@ Test(sets, sharding_an_update_changes_no_bit)
     }
 }
 
+Test(sets, idle_moments_decay_to_zero_and_not_to_denormals)
+{
+    const bt_update u = {1, 0, 1, 0.1f, 0.9f, 0.1f, 0.9f, 0.1f, 1e-8f, 1};
+    FOR_EACH_SET(set)
+    {
+        float w = 1, g = 0, m = 1, v = 1, velocity = 1;
+        for (int step = 0; step < 1200; step++) {
+            set->adam(&w, &g, &m, &v, 1, &u);
+            set->sgd(&w, &g, &velocity, 1, &u);
+        }
+        cr_assert(m == 0 && v == 0 && velocity == 0, "%s", set->name);
+    }
+}
+
 Test(sets, sum_of_squares_is_right_beyond_the_range_of_floats)
 {
     FOR_EACH_SET(set)

@@ -3,6 +3,8 @@
 #ifndef BT_KERNELS_SIMD_ARRAYS_H
 #define BT_KERNELS_SIMD_ARRAYS_H
 
+#include <float.h>
+
 #include "kernels/simd/math.h"
 
 KERNEL void add(float *out, const float *a, const float *b, int64_t count)
@@ -67,6 +69,13 @@ INLINE vec gradient_of(vec w, vec g, const bt_update *u)
     return fused(w, splat(u->l2), g * u->gradient_scale);
 }
 
+/* The moments of a weight that gets no gradient would otherwise decay to a denormal and stay there,
+ * which slows some CPUs down many times. */
+INLINE void store_moment(float *to, vec moment, int64_t left)
+{
+    store_some(to, if_less(magnitude(moment), splat(FLT_MIN), splat(0), moment), left);
+}
+
 KERNEL void sgd(float *w, const float *g, float *velocity, int64_t count, const bt_update *update)
 {
     const bt_update u = *update;
@@ -75,7 +84,7 @@ KERNEL void sgd(float *w, const float *g, float *velocity, int64_t count, const 
         vec step = gradient_of(weight, load_some(g + i, left), &u);
         if (velocity) {
             step = fused(load_some(velocity + i, left), splat(u.momentum), step);
-            store_some(velocity + i, step, left);
+            store_moment(velocity + i, step, left);
         }
         store_some(w + i, fused(step, splat(-u.rate), weight * u.decay), left);
     }
@@ -92,8 +101,8 @@ KERNEL void adam(float *w, const float *g, float *m, float *v, int64_t count,
         vec second =
             fused(gradient * u.one_minus_beta2, gradient, load_some(v + i, left) * u.beta2);
         vec step = first / fused(root(second), splat(u.second_correction), splat(u.epsilon));
-        store_some(m + i, first, left);
-        store_some(v + i, second, left);
+        store_moment(m + i, first, left);
+        store_moment(v + i, second, left);
         store_some(w + i, fused(step, splat(-u.rate), weight * u.decay), left);
     }
 }
