@@ -6,15 +6,22 @@
 #include "kernels/comparisons.h"
 #include "support/support.h"
 
-#define FOR_EACH_SET(set)                                                                          \
-    for (const bt_kernel_set *const *each = bt_kernel_sets, *set; (set = *each); each++)           \
-        if (set->is_supported())
+/* The next set after `set` that this CPU can run, or the first after NULL. */
+static const bt_kernel_set *after(const bt_kernel_set *set)
+{
+    for (const bt_kernel_set *const *each = bt_kernel_sets; *each; each++) {
+        if (!set && (*each)->is_supported())
+            return *each;
+        if (set == *each)
+            set = NULL;
+    }
+    return NULL;
+}
 
 static void compare(const char *name)
 {
     const bt_kernel_set *found = NULL;
-    FOR_EACH_SET(set)
-    {
+    for (const bt_kernel_set *set = after(NULL); set; set = after(set)) {
         if (strcmp(set->name, name) == 0)
             found = set;
     }
@@ -49,8 +56,7 @@ Test(sets, neon_matches_scalar)
 Test(sets, scalar_products_match_sums_of_doubles)
 {
     const bt_kernel_set *scalar = NULL;
-    FOR_EACH_SET(set)
-    {
+    for (const bt_kernel_set *set = after(NULL); set; set = after(set)) {
         scalar = set;
     }
     const char *difference = compare_products(scalar);
@@ -61,8 +67,7 @@ Test(sets, sharding_an_update_changes_no_bit)
 {
     enum { COUNT = 101 };
     const bt_update u = {0.3f, 0.01f, 0.999f, 0.1f, 0.9f, 0.1f, 0.99f, 0.01f, 1e-8f, 3};
-    FOR_EACH_SET(set)
-    {
+    for (const bt_kernel_set *set = after(NULL); set; set = after(set)) {
         for (int shard = 1; shard < 20; shard += 3) {
             float a[2][4][COUNT] = {0};
             for (int side = 0; side < 2; side++) {
@@ -82,8 +87,7 @@ Test(sets, sharding_an_update_changes_no_bit)
 Test(sets, idle_moments_decay_to_zero_and_not_to_denormals)
 {
     const bt_update u = {1, 0, 1, 0.1f, 0.9f, 0.1f, 0.9f, 0.1f, 1e-8f, 1};
-    FOR_EACH_SET(set)
-    {
+    for (const bt_kernel_set *set = after(NULL); set; set = after(set)) {
         float w = 1, g = 0, m = 1, v = 1, velocity = 1;
         for (int step = 0; step < 1200; step++) {
             set->adam(&w, &g, &m, &v, 1, &u);
@@ -95,8 +99,7 @@ Test(sets, idle_moments_decay_to_zero_and_not_to_denormals)
 
 Test(sets, sum_of_squares_is_right_beyond_the_range_of_floats)
 {
-    FOR_EACH_SET(set)
-    {
+    for (const bt_kernel_set *set = after(NULL); set; set = after(set)) {
         cr_assert_float_eq(set->sum_squares((float[]){3e30f, 4e30f}, 2) / 25e60, 1, 1e-6);
         cr_assert_float_eq(set->sum_squares((float[]){3e-30f, 4e-30f}, 2) / 25e-60, 1, 1e-6);
         cr_assert(isnan(set->sum_squares((float[]){1, NAN}, 2)));
@@ -106,8 +109,7 @@ Test(sets, sum_of_squares_is_right_beyond_the_range_of_floats)
 /* The trainer finds a diverged run by its loss, so nothing on the way may hide a NaN. */
 Test(sets, nan_is_passed_on)
 {
-    FOR_EACH_SET(set)
-    {
+    for (const bt_kernel_set *set = after(NULL); set; set = after(set)) {
         float x[] = {1, NAN, 2}, y[3], sum;
         for (int f = BT_RELU; f <= BT_TANH; f++) {
             set->activate((bt_activation)f, y, x, NULL, 3);
