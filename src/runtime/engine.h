@@ -14,6 +14,7 @@ typedef struct bt_routine bt_routine;
 typedef struct {
     uint64_t seed;       /* for first weights and dropout */
     bool with_gradients; /* needed by routines that run backward */
+    bool resumes;        /* the trainable weights will come from a checkpoint: do not read them */
 } bt_engine_options;
 
 /* Verifies the plan and loads this rank's weights. Borrows `team`, `model` and `plan`. */

@@ -19,6 +19,10 @@ typedef struct {
     void *context;
 } bt_evaluator_options;
 
+/* How many samples a run takes, and the data set's index for each. */
+int64_t bt_evaluated_samples(const bt_evaluator_options *options);
+int64_t bt_evaluated_sample(const bt_evaluator_options *options, int64_t position);
+
 typedef struct {
     double loss; /* the mean over all targets, however they fall into batches; 0 without any */
     int64_t samples, targets, correct;

@@ -7,6 +7,14 @@
 
 typedef struct bt_optimizer bt_optimizer;
 
+/* Copies the caller's options, which may be NULL, over the defaults, settles those that depend on
+ * the optimizer, and checks them all. Not collective. */
+baton_status bt_optimizer_settle(baton_optimizer_options *out, const baton_optimizer_options *given,
+                                 baton_error *err);
+
+/* How many numbers it keeps for each trainable weight, given settled options. */
+int bt_optimizer_state_count(const baton_optimizer_options *options);
+
 /* Collective. Borrows `engine`. `total_steps` is where a decaying rate ends. */
 baton_status bt_optimizer_create(bt_optimizer **out, bt_engine *engine,
                                  const baton_optimizer_options *options, int64_t total_steps,
@@ -17,5 +25,17 @@ void bt_optimizer_free(bt_optimizer *optimizer);
  * `grad_norm`. `step` counts from 1. */
 baton_status bt_optimizer_step(bt_optimizer *optimizer, int64_t step, double grad_norm,
                                baton_error *err);
+
+/* The learning rate at a step, before any group's multiple. */
+double bt_optimizer_rate(const bt_optimizer *optimizer, int64_t step);
+
+/* One kind of state for the spans that this rank owns, under PyTorch's name for it. The name is
+ * NULL past the last kind. */
+typedef struct {
+    const char *name;
+    float *values;
+} bt_optimizer_state;
+
+bt_optimizer_state bt_optimizer_state_at(const bt_optimizer *optimizer, int index);
 
 #endif

@@ -47,7 +47,7 @@ typedef struct {
     /* Set on commands that run under mpirun: `join` comes before the flags are read and returns
      * the rank, and `leave` comes last. Only rank 0 prints help and errors. */
     int (*join)(void);
-    void (*leave)(baton_status status);
+    void (*leave)(baton_status status, const baton_error *err);
 } cli_command;
 
 /* Fills `arguments` from the words after the command's name. */

@@ -81,7 +81,7 @@ static int run_command(const cli_command *command, int argc, char **argv)
     if (speaks && status != BATON_OK)
         fprintf(stderr, "baton %s: %s\n", command->name, err.message);
     if (command->leave)
-        command->leave(status);
+        command->leave(status, &err);
     return status == BATON_OK       ? EXIT_SUCCESS
            : status == BATON_EINPUT ? EXIT_BAD_INPUT
                                     : EXIT_FAILURE;

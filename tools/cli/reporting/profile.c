@@ -1,17 +1,23 @@
 /* baton profile */
 #include "baton/profile.h"
 #include "cli.h"
+#if BATON_WITH_RUNTIME
+#include "training/measure.h"
+#endif
 
 typedef struct {
     const char *model, *output;
     bool json, estimate;
     baton_estimate_options options;
+#if BATON_WITH_RUNTIME
+    cli_measure_arguments measuring;
+#endif
 } arguments;
 
 #define AT(field) offsetof(arguments, field)
 
 static const cli_flag model_flags[] = {
-    {"--model", "M", CLI_TEXT, AT(model), .help = "a Hugging Face folder, or its config.json",
+    {"--model", "M", CLI_TEXT, AT(model), .help = "a Hugging Face folder or a layer-graph file",
      .required = true},
     {"--seq-len", "T", CLI_COUNT, AT(options.seq_len), .help = "tokens in a sample"},
     {0},
@@ -53,7 +59,14 @@ static baton_status make_profile(baton_profile **out, const arguments *args, bat
     if (options->device || options->dtype || options->tflops || options->memory_bandwidth ||
         options->efficiency)
         return bt_fail_input(err, "the flags for a device and a data type need --estimate");
+#if BATON_WITH_RUNTIME
+    cli_measure_arguments measuring = args->measuring;
+    measuring.model.path = args->model;
+    measuring.model.options.sequence_length = options->seq_len;
+    return cli_measure_profile(out, &measuring, err);
+#else
     return bt_fail_input(err, "this build has no runtime to measure with; use --estimate");
+#endif
 }
 
 static baton_status run(void *given, baton_error *err)
@@ -75,6 +88,10 @@ const cli_command cli_command_profile = {
     .summary = "Measure or estimate the time and memory of each layer of a model",
     .usage = "--model M [--seq-len T] [--estimate] -o profile.json",
     .groups = (const cli_group[]){{"Model", model_flags, 0},
+#if BATON_WITH_RUNTIME
+                                  {"Measuring", cli_measure_flags, AT(measuring)},
+                                  {"What trains", cli_lora_flags, AT(measuring.model)},
+#endif
                                   {"Estimate", estimate_flags, 0},
                                   {"Output", output_flags, 0},
                                   {0}},

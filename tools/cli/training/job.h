@@ -7,7 +7,7 @@
 
 /* For cli_command's `join` and `leave`. MPI starts only under a launcher. */
 int cli_job_join(void);
-void cli_job_leave(baton_status status);
+void cli_job_leave(baton_status status, const baton_error *err);
 
 /* These fill a baton_team_options. */
 extern const cli_flag cli_team_flags[];

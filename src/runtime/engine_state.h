@@ -1,0 +1,41 @@
+/* The inside of an engine, for the runtime's own files. */
+#ifndef BT_RUNTIME_ENGINE_STATE_H
+#define BT_RUNTIME_ENGINE_STATE_H
+
+#include "runtime/activity.h"
+#include "runtime/engine.h"
+#include "runtime/flow.h"
+#include "runtime/resources.h"
+
+struct bt_engine {
+    bt_arena arena;
+    baton_team *team;
+    const baton_model *model;
+    bt_engine_options options;
+    bt_placement placement;
+    bt_shards shards;
+    bt_block weights, gradients;
+    bt_flow *reduction, *gathering; /* NULL without gradients */
+    const bool *has_gradient;       /* by parameter, from the last backward routine */
+    bt_routine *routines;           /* a list */
+    /* Routines run one at a time, so those that keep nothing between runs share a pool. */
+    bt_block shared_pool;
+    bt_activity_log activity;
+};
+
+/* One of this rank's terms of a parameter's gradient. */
+static inline float *bt_engine_term(const bt_engine *engine, int param, int term)
+{
+    const bt_param_place *place = &engine->shards.params[param];
+    const bt_group *group = &engine->shards.groups[place->group];
+    return (float *)engine->gradients.data + group->gradients_at + term * group->elements +
+           place->at;
+}
+
+/* The most events that one run of the routine and one update log. */
+int bt_routine_event_count(const bt_routine *routine);
+
+/* Frees a list of routines. */
+void bt_routines_free(bt_routine *first);
+
+#endif

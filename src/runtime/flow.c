@@ -1,0 +1,212 @@
+/* Every rank works through its legs in one global order, a few at a time. The earliest unfinished
+ * leg is therefore open at both its ends, so the flow cannot stall, and sums come out the same
+ * however the messages are timed. */
+#include "runtime/flow.h"
+
+#include "base/common.h"
+#include "kernels/vector.h"
+
+enum { WINDOW = 8 };
+
+/* One piece on one edge of its tree. */
+typedef struct {
+    bt_transfer transfer; /* without a message if its peer is this rank */
+    int piece;
+    float *sum; /* of a receive: what the data is added to; NULL to leave it where it lands */
+    int after;  /* of a send: how many receives must be finished first */
+} leg;
+
+typedef struct {
+    leg *legs;
+    int count, posted, finished;
+} queue;
+
+struct bt_flow {
+    bt_flow_kind kind;
+    const bt_shards *shards;
+    baton_team *team;
+    queue receives, sends;
+    atomic_int *unreleased; /* by piece */
+    double started_at;
+};
+
+/* The term that `term` is added to; the root has itself. Each host but the root's has a leader. */
+static int parent_of(const bt_flow *flow, const bt_piece *piece, int term)
+{
+    const bt_group *group = &flow->shards->groups[piece->group];
+    const bt_member *members = flow->team->members;
+    int host = members[group->ranks[term]].host, first = term, end = term + 1;
+    if (!flow->shards->has_replicas || host == members[piece->owner].host)
+        return piece->root;
+    while (first > 0 && members[group->ranks[first - 1]].host == host)
+        first--;
+    while (end < group->term_count && members[group->ranks[end]].host == host)
+        end++;
+    int leader = first + piece->root % (end - first);
+    return term == leader ? piece->root : leader;
+}
+
+static float *locate(const bt_flow *flow, float *data, const bt_piece *piece, int term)
+{
+    const bt_group *group = &flow->shards->groups[piece->group];
+    if (flow->kind == BT_FLOW_GATHER)
+        return data + group->weights_at + piece->at;
+    return data + group->gradients_at + bt_terms_before(group, term) * group->elements + piece->at;
+}
+
+static void add_leg(bt_flow *flow, float *data, int index, int from, int to, bt_arena *arena)
+{
+    const bt_piece *piece = &flow->shards->pieces[index];
+    const int *ranks = flow->shards->groups[piece->group].ranks;
+    bool reduces = flow->kind == BT_FLOW_REDUCE, sends = ranks[to] != flow->team->rank;
+    queue *list = sends ? &flow->sends : &flow->receives;
+    bool has_received =
+        flow->receives.count && flow->receives.legs[flow->receives.count - 1].piece == index;
+    leg *added = BT_PUSH(arena, list->legs, list->count);
+    if (!added)
+        return;
+    added->piece = index;
+    added->after = has_received ? flow->receives.count : 0;
+    added->sum = reduces && !sends ? locate(flow, data, piece, to) : NULL;
+    added->transfer.sends = sends;
+    added->transfer.peer = ranks[sends ? to : from];
+    added->transfer.channel = reduces ? BT_CHANNEL_GRADIENT : BT_CHANNEL_WEIGHT;
+    added->transfer.bytes = (size_t)piece->count * sizeof(float);
+    if (ranks[from] == flow->team->rank || !reduces)
+        added->transfer.data = locate(flow, data, piece, sends || reduces ? from : to);
+}
+
+/* Gradients take the legs inside hosts first, and weights take them last. */
+static void add_legs(bt_flow *flow, float *data, int index, bt_arena *arena)
+{
+    const bt_piece *piece = &flow->shards->pieces[index];
+    const bt_group *group = &flow->shards->groups[piece->group];
+    const bt_member *members = flow->team->members;
+    bool reduces = flow->kind == BT_FLOW_REDUCE;
+    for (int round = 0; round < 2; round++) {
+        for (int term = 0; term < group->term_count; term++) {
+            int parent = parent_of(flow, piece, term);
+            int child_rank = group->ranks[term], parent_rank = group->ranks[parent];
+            bool crosses =
+                flow->shards->has_replicas && members[child_rank].host != members[parent_rank].host;
+            if (term == parent || (crosses == reduces) != round ||
+                (child_rank != flow->team->rank && parent_rank != flow->team->rank))
+                continue;
+            if (reduces)
+                add_leg(flow, data, index, term, parent, arena);
+            else if (bt_terms_before(group, term) == 0)
+                add_leg(flow, data, index, parent, term, arena);
+        }
+    }
+}
+
+/* Gradients from other ranks land in a ring of buffers, to be added from there. */
+static void assign_landing_places(bt_flow *flow, bt_arena *arena)
+{
+    size_t largest = 0;
+    for (int i = 0; i < flow->receives.count; i++)
+        if (!flow->receives.legs[i].transfer.data)
+            largest = BT_MAX(largest, flow->receives.legs[i].transfer.bytes);
+    char *ring = bt_arena_alloc(arena, WINDOW, largest);
+    for (int i = 0; ring && i < flow->receives.count; i++)
+        if (!flow->receives.legs[i].transfer.data)
+            flow->receives.legs[i].transfer.data = ring + (size_t)(i % WINDOW) * largest;
+}
+
+bt_flow *bt_flow_create(bt_flow_kind kind, const bt_shards *shards, baton_team *team, float *data,
+                        bt_arena *arena)
+{
+    bt_flow *flow = BT_NEW(arena, bt_flow, 1);
+    if (!flow)
+        return NULL;
+    *flow = (bt_flow){.kind = kind, .shards = shards, .team = team};
+    flow->unreleased = BT_NEW(arena, atomic_int, shards->piece_count);
+    for (int i = 0; i < shards->piece_count; i++) {
+        const bt_group *group = &shards->groups[shards->pieces[i].group];
+        if (group->trainable && group->own_terms)
+            add_legs(flow, data, i, arena);
+    }
+    assign_landing_places(flow, arena);
+    return arena->failed ? NULL : flow;
+}
+
+static void post_next(bt_flow *flow, queue *list)
+{
+    bt_transfer *transfer = &list->legs[list->posted++].transfer;
+    if (transfer->peer == flow->team->rank)
+        transfer->done = true;
+    else
+        bt_transport_post(flow->team->transport, transfer);
+    if (transfer->sends && flow->started_at == 0)
+        flow->started_at = transfer->posted_at;
+}
+
+static bool has_room(const queue *list)
+{
+    return list->posted < list->count && list->posted - list->finished < WINDOW;
+}
+
+static int advance(void *context)
+{
+    bt_flow *flow = context;
+    queue *receives = &flow->receives, *sends = &flow->sends;
+    for (;; receives->finished++) {
+        while (has_room(receives))
+            post_next(flow, receives);
+        if (receives->finished == receives->count)
+            break;
+        leg *next = &receives->legs[receives->finished];
+        if (!next->transfer.done || flow->unreleased[next->piece])
+            break;
+        if (next->sum)
+            bt_vector_add(next->sum, next->sum, next->transfer.data,
+                          (int64_t)(next->transfer.bytes / sizeof(float)));
+    }
+    while (sends->finished < sends->posted && sends->legs[sends->finished].transfer.done)
+        sends->finished++;
+    while (has_room(sends) && !flow->unreleased[sends->legs[sends->posted].piece] &&
+           sends->legs[sends->posted].after <= receives->finished)
+        post_next(flow, sends);
+
+    const leg *receive =
+        receives->finished < receives->count ? &receives->legs[receives->finished] : NULL;
+    const leg *send = sends->finished < sends->posted ? &sends->legs[sends->finished] : NULL;
+    if (receive && !receive->transfer.done)
+        return receive->transfer.peer;
+    if (send)
+        return send->transfer.peer;
+    return receive || sends->finished < sends->count ? BT_TASK_WAITS_HERE : BT_TASK_FINISHED;
+}
+
+void bt_flow_begin(bt_flow *flow)
+{
+    const bt_shards *shards = flow->shards;
+    for (int i = 0; i < shards->piece_count; i++) {
+        const bt_piece *piece = &shards->pieces[i];
+        int needed = flow->kind == BT_FLOW_GATHER
+                         ? piece->owner == flow->team->rank
+                         : piece->span_count * shards->groups[piece->group].own_terms;
+        atomic_store_explicit(&flow->unreleased[i], needed, memory_order_relaxed);
+    }
+    flow->receives.posted = flow->receives.finished = 0;
+    flow->sends.posted = flow->sends.finished = 0;
+    flow->started_at = 0;
+    bt_transport_begin_task(flow->team->transport, advance, flow);
+}
+
+void bt_flow_release(bt_flow *flow, int piece)
+{
+    flow->unreleased[piece]--;
+}
+
+baton_status bt_flow_finish(bt_flow *flow, baton_error *err)
+{
+    return bt_transport_finish_task(
+        flow->team->transport,
+        flow->kind == BT_FLOW_REDUCE ? "exchange gradients" : "exchange new weights", err);
+}
+
+double bt_flow_started_at(const bt_flow *flow)
+{
+    return flow->started_at;
+}

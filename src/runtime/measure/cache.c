@@ -1,0 +1,122 @@
+#include "runtime/measure/cache.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/stat.h>
+
+#include "base/common.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "kernels/kernels.h"
+#include "model/model.h"
+#include "profile/profile.h"
+
+static const char format[] = "baton-measurement";
+enum { VERSION = 1, STEADIED_FIGURES = 5 };
+
+static bool entry_path(char path[PATH_MAX], uint64_t key)
+{
+    char folder[PATH_MAX], name[64];
+    bt_format(name, sizeof name, "measured-%016" PRIx64 ".json", key);
+    return bt_cache_folder(folder) && bt_path_join(path, folder, name);
+}
+
+static json_t *recall(uint64_t key)
+{
+    char path[PATH_MAX];
+    json_t *entry = NULL;
+    if (entry_path(path, key))
+        bt_json_load(&entry, path, BT_PROFILE_MAX_FILE_BYTES, NULL);
+    return entry;
+}
+
+/* Takes `content`. */
+static void remember(uint64_t key, json_t *content)
+{
+    char path[PATH_MAX];
+    json_t *entry =
+        json_pack("{s:s, s:i, s:o}", "format", format, "version", VERSION, "content", content);
+    if (entry && entry_path(path, key))
+        bt_json_save(path, entry, 0, NULL);
+    json_decref(entry);
+}
+
+static bt_json content_of(bt_json_reader *reader, json_t *entry)
+{
+    bt_json root = bt_json_root(reader, entry);
+    bt_json_format(root, format, VERSION);
+    return bt_json_need(root, "content");
+}
+
+static uint64_t team_key(const baton_team *team)
+{
+    uint64_t key = bt_hash_text(0, "readings");
+    for (const bt_member *member = team->members; member < team->members + team->size; member++)
+        key = bt_random(bt_hash_text(key, member->host_name), (uint64_t)member->share.threads);
+    return bt_hash_text(key, bt_kernels_name());
+}
+
+void bt_steady_readings(bt_reading *readings, const baton_team *team)
+{
+    /* Shared memory and latencies vary far more than networks' rates, and matter less. */
+    static const double noise[STEADIED_FIGURES] = {BT_SPEED_NOISE, 3, 10, 1.3, 10};
+    uint64_t key = team_key(team);
+    json_t *entry = recall(key), *updated = json_array();
+    bt_json_reader reader = {.file = format};
+    bt_json earlier = content_of(&reader, entry);
+    bool changed = false;
+    for (int rank = 0; rank < team->size; rank++) {
+        bt_reading *r = &readings[rank];
+        double *figures[STEADIED_FIGURES] = {&r->flops, &r->inner.bandwidth, &r->inner.latency,
+                                             &r->outer.bandwidth, &r->outer.latency};
+        for (int i = 0; i < STEADIED_FIGURES; i++) {
+            double before =
+                bt_json_number(bt_json_at(earlier, rank * STEADIED_FIGURES + i), 0, 1e30, NAN);
+            if (bt_within_factor(*figures[i], before, noise[i]))
+                *figures[i] = before;
+            else
+                changed = true;
+            json_array_append_new(updated, bt_json_real(*figures[i]));
+        }
+    }
+    if (changed)
+        remember(key, json_incref(updated));
+    json_decref(updated);
+    json_decref(entry);
+}
+
+uint64_t bt_profile_key(const baton_team *team, const baton_model *model,
+                        const baton_measure_options *options)
+{
+    /* A rebuilt program may have other kernels under the same version. */
+    struct stat program = {0};
+    stat("/proc/self/exe", &program);
+    const bt_core_share *share = &team->members[0].share;
+    int64_t numbers[] = {options->largest_batch,   options->only_batch, options->typical_length,
+                         options->optimizer_state, share->threads,      team->size,
+                         model->sequence_length,   program.st_mtime};
+    const char *texts[] = {baton_version(), share->processor, bt_kernels_name(), bt_gemm_name(),
+                           bt_blas_name()};
+    uint64_t key = bt_hash(model->fingerprint, numbers, sizeof numbers);
+    for (int i = 0; i < BT_COUNT(texts); i++)
+        key = bt_hash_text(key, texts[i]);
+    return key;
+}
+
+baton_profile *bt_recall_profile(uint64_t key, double *flops)
+{
+    baton_profile *profile = NULL;
+    json_t *entry = recall(key);
+    bt_json_reader reader = {.file = "the cached profile"};
+    bt_json content = content_of(&reader, entry);
+    *flops = bt_json_number(bt_json_need(content, "flops"), 1, 1e30, 1);
+    if (entry && reader.status == BATON_OK)
+        bt_profile_from_json(&profile, bt_json_need(content, "profile"), 0);
+    json_decref(entry);
+    return profile;
+}
+
+void bt_remember_profile(uint64_t key, const baton_profile *profile, double flops)
+{
+    remember(key, json_pack("{s:f, s:o}", "flops", flops, "profile", bt_profile_to_json(profile)));
+}

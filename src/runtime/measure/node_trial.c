@@ -1,0 +1,316 @@
+#include "runtime/measure/node_trial.h"
+
+#include <stdlib.h>
+
+#include "base/common.h"
+#include "base/random.h"
+#include "runtime/resources.h"
+#include "runtime/tape.h"
+
+/* The node is the middle stage of three. */
+enum { BEFORE, UNDER_TRIAL, AFTER, STAGES };
+enum { PASSES = 3, FEWEST_ROUNDS = 2, MOST_ROUNDS = 25, MOST_COPIES = 32, ALIGNMENT = 16 };
+
+#define SECONDS_A_NODE 0.4 /* rounds go on this long */
+#define LONGEST_RUN 1.2    /* a batch size that would take longer is scaled from a smaller one */
+
+typedef struct {
+    const bt_trial_options *options;
+    const baton_model *model;
+    const bt_model_node *node;
+    bt_arena arena;
+    int *stage_of_node;
+    bt_tape *tapes;                   /* by batch size */
+    int64_t *weight_at, *gradient_at; /* by parameter, in one copy of the node's */
+    int64_t copy_elements;
+    int copies, runs;
+    bt_block weights, pool;
+    void **inputs; /* the model's, for the largest batch size that is run */
+    int32_t *offsets;
+} trial;
+
+void bt_fill_with_noise(float *out, size_t count, float deviation)
+{
+    enum { PERIOD = 4099 };
+    size_t filled = BT_MIN(count, (size_t)PERIOD);
+    bt_random_normal(out, 0, (int64_t)filled, deviation, count);
+    for (; filled < count; filled += PERIOD)
+        memcpy(out + filled, out, BT_MIN(count - filled, (size_t)PERIOD) * sizeof *out);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double difference = *(const double *)a - *(const double *)b;
+    return (difference > 0) - (difference < 0);
+}
+
+double bt_median(double *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, ascending);
+    return values[(count - 1) / 2];
+}
+
+static baton_status compile(bt_tape *out, trial *t, int batch, bool splits, baton_error *err)
+{
+    bt_pass passes[STAGES][PASSES];
+    bt_program programs[STAGES];
+    bt_stage stages[STAGES];
+    int devices[STAGES] = {BEFORE, UNDER_TRIAL, AFTER};
+    for (int s = 0; s < STAGES; s++) {
+        passes[s][0] = (bt_pass){s, 0, BT_FORWARD};
+        passes[s][1] = (bt_pass){s, 0, splits ? BT_BACKWARD_INPUT : BT_BACKWARD};
+        passes[s][2] = (bt_pass){s, 0, BT_BACKWARD_WEIGHT};
+        programs[s] = (bt_program){passes[s], splits ? PASSES : PASSES - 1};
+        stages[s] = (bt_stage){.devices = &devices[s], .device_count = 1};
+    }
+    baton_plan plan = {.source = t->model->source,
+                       .global_batch = batch,
+                       .micro_batch = batch,
+                       .stages = stages,
+                       .stage_count = STAGES,
+                       .programs = programs,
+                       .program_count = STAGES};
+    bt_placement placement;
+    if (!bt_placement_create(&placement, t->model, &plan, t->stage_of_node, &t->arena))
+        return bt_fail_memory(err);
+    return bt_tape_compile(out, &placement, t->options->work, UNDER_TRIAL, &t->arena, err);
+}
+
+static int end_of_pass(const bt_tape *tape, int place)
+{
+    int at = 0;
+    while (tape->ops[at].kind != BT_OP_END_PASS || tape->ops[at].subject != place)
+        at++;
+    return at;
+}
+
+/* The bytes that exist by operation `at` and that a computation reads after it. Those that a
+ * receive is about to fill belong to the message. */
+static double bytes_kept(const bt_tape *tape, int at, bt_arena *arena)
+{
+    bool *filled = BT_NEW(arena, bool, tape->buffer_count);
+    double bytes = 0;
+    for (int i = 0; filled && i < tape->op_count; i++) {
+        const bt_op *op = &tape->ops[i];
+        bool moves = op->kind == BT_OP_POST || op->kind == BT_OP_AWAIT;
+        for (int o = op->first_operand; o < op->first_operand + op->operand_count; o++) {
+            int buffer = tape->operands[o].buffer;
+            if (i <= at) {
+                filled[buffer] |= op->kind != BT_OP_POST;
+            } else if (filled[buffer] && !moves) {
+                bytes += (double)tape->buffers[buffer].bytes;
+                filled[buffer] = false;
+            }
+        }
+    }
+    return bytes;
+}
+
+static double bytes_sent_on(const trial *t, const bt_tape *tape, int batch)
+{
+    double elements = 0;
+    for (const bt_message *m = tape->messages; m < tape->messages + tape->message_count; m++) {
+        const bt_shape *shape = bt_model_tensor_shape(t->model, m->tensor);
+        if (m->sends && !m->is_gradient &&
+            m->tensor >= t->model->input_count + t->node->first_layer)
+            elements += (double)bt_elements_before(shape, (int32_t[]){0, t->options->length}, 1);
+    }
+    return elements * batch * BT_ELEMENT_BYTES;
+}
+
+static baton_status count_bytes(bt_node_cost *cost, trial *t, int index, baton_error *err)
+{
+    int batch = t->options->batch_sizes[index];
+    bt_tape whole, *split = &t->tapes[index];
+    baton_status status = compile(split, t, batch, true, err);
+    if (status == BATON_OK)
+        status = compile(&whole, t, batch, false, err);
+    if (status != BATON_OK)
+        return status;
+    cost->output_bytes = bytes_sent_on(t, split, batch);
+    cost->saved_bytes = bytes_kept(split, end_of_pass(split, 0), &t->arena);
+    cost->deferred_bytes = bytes_kept(split, end_of_pass(split, 1), &t->arena);
+    cost->workspace_bytes = BT_MAX((double)whole.pool_bytes - cost->saved_bytes, 0);
+    return BATON_OK;
+}
+
+static baton_status make_weights(trial *t, baton_error *err)
+{
+    const baton_model *model = t->model;
+    bool *seen = BT_NEW(&t->arena, bool, model->param_count);
+    t->weight_at = BT_NEW(&t->arena, int64_t, model->param_count);
+    t->gradient_at = BT_NEW(&t->arena, int64_t, model->param_count);
+    if (!seen || !t->weight_at || !t->gradient_at)
+        return bt_fail_memory(err);
+    for (int l = t->node->first_layer; l < t->node->first_layer + t->node->layer_count; l++) {
+        const bt_layer *layer = &model->layers[l].layer;
+        for (const bt_weight_slot *w = layer->weights; w < layer->weights + layer->weight_count;
+             w++) {
+            if (seen[w->param])
+                continue;
+            int64_t elements = bt_round_up(bt_shape_elements(&w->shape), ALIGNMENT);
+            seen[w->param] = true;
+            t->weight_at[w->param] = t->copy_elements;
+            t->gradient_at[w->param] = t->copy_elements + elements;
+            t->copy_elements += elements * (1 + model->params[w->param].trainable);
+        }
+    }
+    size_t bytes = (size_t)t->copy_elements * sizeof(float);
+    t->copies = (int)BT_MAX(1, BT_MIN(t->options->cycled_bytes / (bytes + 1), (size_t)MOST_COPIES));
+    baton_status status =
+        bt_block_create(&t->weights, bytes * t->copies, "one node's weights", err);
+    for (int i = 0; status == BATON_OK && i < t->copies * model->param_count; i++) {
+        int param = i % model->param_count;
+        float *copy = (float *)t->weights.data + i / model->param_count * t->copy_elements;
+        const bt_shape *shape = &model->params[param].shape;
+        if (seen[param] && shape->dtype == BT_FLOAT32)
+            bt_fill_with_noise(copy + t->weight_at[param], (size_t)bt_shape_elements(shape), 0.02f);
+    }
+    return status;
+}
+
+static baton_status make_inputs(trial *t, int batch, baton_error *err)
+{
+    const baton_model *model = t->model;
+    t->offsets = BT_NEW(&t->arena, int32_t, batch + 1);
+    t->inputs = BT_NEW(&t->arena, void *, model->input_count);
+    for (int i = 0; t->offsets && i <= batch; i++)
+        t->offsets[i] = i * t->options->length;
+    for (int i = 0; t->inputs && i < model->input_count; i++) {
+        const bt_model_input *input = &model->inputs[i];
+        size_t count = (size_t)bt_shape_elements(&input->shape) * (size_t)batch;
+        t->inputs[i] = bt_arena_alloc(&t->arena, count, BT_ELEMENT_BYTES);
+        if (t->inputs[i] && input->shape.dtype == BT_FLOAT32)
+            bt_fill_with_noise(t->inputs[i], count, 1);
+        for (size_t e = 0; t->inputs[i] && input->index_limit && e < count; e++)
+            ((int32_t *)t->inputs[i])[e] =
+                (int32_t)(bt_random(i, e) % (uint64_t)input->index_limit);
+    }
+    return t->arena.failed ? bt_fail_memory(err) : BATON_OK;
+}
+
+static void run_layer(const trial *t, const bt_op *op, void *const *pointers, const bt_batch *batch)
+{
+    const bt_model_layer *entry = &t->model->layers[op->subject];
+    float *copy = (float *)t->weights.data + t->runs % t->copies * t->copy_elements;
+    bt_call call = {.batch = batch, .loss = &(bt_loss){0}, .loss_scale = 1e-3f};
+    bt_call_set_buffers(&call, pointers);
+    for (int i = 0; i < entry->layer.input_count; i++)
+        if (entry->inputs[i] < t->model->input_count)
+            call.x[i] = t->inputs[entry->inputs[i]];
+    for (int slot = 0; slot < entry->layer.weight_count; slot++) {
+        int param = entry->layer.weights[slot].param;
+        call.w[slot] = copy + t->weight_at[param];
+        call.accumulate[slot] = true;
+        if (t->model->params[param].trainable && bt_op_sees_gradients(op))
+            call.dw[slot] = copy + t->gradient_at[param];
+    }
+    bt_layer_run(&entry->layer, op->kind, &call);
+}
+
+static void run_op(const trial *t, const bt_tape *tape, const bt_op *op, const bt_batch *batch)
+{
+    void *pointers[BT_ROLE_COUNT];
+    bt_tape_operands(pointers, tape, op, t->pool.data);
+    if (op->kind <= BT_OP_BACKWARD_WEIGHT) {
+        run_layer(t, op, pointers, batch);
+    } else if (op->kind == BT_OP_ADD) {
+        bt_add_operands(pointers,
+                        bt_batch_elements(bt_model_tensor_shape(t->model, op->subject), batch));
+    } else if (op->kind == BT_OP_AWAIT && !tape->messages[op->subject].sends) {
+        const bt_message *message = &tape->messages[op->subject];
+        const bt_shape *shape = bt_model_tensor_shape(t->model, message->tensor);
+        size_t count = (size_t)bt_batch_elements(shape, batch);
+        if (shape->dtype == BT_FLOAT32)
+            bt_fill_with_noise(pointers[BT_ROLE_Y], count, message->is_gradient ? 1e-3f : 1);
+        else
+            memset(pointers[BT_ROLE_Y], 0, count * BT_ELEMENT_BYTES);
+    }
+}
+
+typedef double timings[PASSES][MOST_ROUNDS];
+
+/* Returns the time of all passes together. */
+static double run_once(trial *t, int index, timings seconds, int round)
+{
+    const bt_tape *tape = &t->tapes[index];
+    bt_batch batch = {t->options->batch_sizes[index], t->offsets, .training = true};
+    double start = 0, total = 0;
+    for (const bt_op *op = tape->ops; op < tape->ops + tape->op_count; op++) {
+        if (op->kind == BT_OP_BEGIN_PASS) {
+            start = bt_now();
+        } else if (op->kind == BT_OP_END_PASS) {
+            seconds[op->subject][round] = op[-1].kind == BT_OP_BEGIN_PASS ? 0 : bt_now() - start;
+            total += seconds[op->subject][round];
+        } else {
+            run_op(t, tape, op, &batch);
+        }
+    }
+    t->runs++;
+    return total;
+}
+
+/* Sizes take turns, so that a slow moment of the machine does not fall on one of them. */
+static void time_passes(bt_node_cost *costs, trial *t, int runnable, timings *seconds)
+{
+    const int *sizes = t->options->batch_sizes;
+    int rounds = 0;
+    for (double start = bt_now();
+         rounds < FEWEST_ROUNDS || (rounds < MOST_ROUNDS && bt_now() - start < SECONDS_A_NODE);
+         rounds++) {
+        for (int i = 0; i < runnable; i++) {
+            double took = run_once(t, i, seconds[i], rounds);
+            if (rounds == 0 && i + 1 < runnable && took * sizes[i + 1] / sizes[i] > LONGEST_RUN)
+                runnable = i + 1;
+        }
+    }
+    for (int i = 0; i < t->options->batch_size_count; i++) {
+        int measured = BT_MIN(i, runnable - 1);
+        double scale = (double)sizes[i] / sizes[measured];
+        costs[i].forward = scale * bt_median(seconds[measured][0], rounds);
+        costs[i].backward_input = scale * bt_median(seconds[measured][1], rounds);
+        costs[i].backward_weight = scale * bt_median(seconds[measured][2], rounds);
+    }
+}
+
+static baton_status run_trial(bt_node_cost *costs, trial *t, baton_error *err)
+{
+    const bt_trial_options *options = t->options;
+    int runnable = 0;
+    size_t pool_bytes = 0;
+    for (int i = 0; i < options->batch_size_count; i++) {
+        baton_status status = count_bytes(&costs[i], t, i, err);
+        if (status != BATON_OK)
+            return status;
+        if (i == 0 || (i == runnable && (double)t->tapes[i].pool_bytes <= options->largest_bytes)) {
+            pool_bytes = BT_MAX(pool_bytes, t->tapes[i].pool_bytes);
+            runnable++;
+        }
+    }
+    timings *seconds = BT_NEW(&t->arena, timings, runnable);
+    baton_status status = seconds ? make_weights(t, err) : bt_fail_memory(err);
+    if (status == BATON_OK)
+        status = make_inputs(t, options->batch_sizes[BT_MAX(runnable - 1, 0)], err);
+    if (status == BATON_OK)
+        status = bt_block_create(&t->pool, pool_bytes, "one node's activations", err);
+    if (status == BATON_OK)
+        time_passes(costs, t, runnable, seconds);
+    return status;
+}
+
+baton_status bt_try_node(bt_node_cost *costs, int node, const bt_trial_options *options,
+                         baton_error *err)
+{
+    const baton_model *model = options->model;
+    trial t = {.options = options, .model = model, .node = &model->nodes[node]};
+    t.stage_of_node = BT_NEW(&t.arena, int, model->node_count);
+    t.tapes = BT_NEW(&t.arena, bt_tape, options->batch_size_count);
+    for (int i = 0; t.stage_of_node && i < model->node_count; i++)
+        t.stage_of_node[i] = i < node ? BEFORE : i == node ? UNDER_TRIAL : AFTER;
+    baton_status status =
+        t.stage_of_node && t.tapes ? run_trial(costs, &t, err) : bt_fail_memory(err);
+    bt_block_free(&t.weights);
+    bt_block_free(&t.pool);
+    bt_arena_free(&t.arena);
+    return status;
+}

@@ -1,0 +1,228 @@
+#include "runtime/measure/probe.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/common.h"
+#include "baton/measure.h"
+#include "kernels/gemm.h"
+#include "kernels/kernels.h"
+#include "runtime/measure/node_trial.h"
+#include "runtime/resources.h"
+
+enum { SMALLEST_MESSAGE = 1 << 17, LARGEST_MESSAGE = 1 << 23, NO_PEER = -1 };
+
+/* Long enough to span the periods in which a scheduler shares out a contested core. */
+#define COMPUTE_SECONDS 0.2
+#define LONG_MESSAGE_SECONDS 0.04
+/* For a port that no message will use. */
+static const bt_port unused_port = {.bandwidth = 1e10};
+
+static double measure_flops(float *memory, double seconds)
+{
+    enum { SIDE = 256 };
+    int64_t rows = BT_MIN(SIDE * bt_threads(), LARGEST_MESSAGE / (int)sizeof(float) / SIDE / 3);
+    float *b = memory + rows * SIDE, *c = b + SIDE * SIDE;
+    bt_product product = {rows, SIDE, SIDE,        bt_plain(memory, SIDE), bt_plain(b, SIDE),
+                          c,    SIDE, .bias = NULL};
+    bt_fill_with_noise(memory, (size_t)(c - memory), 1);
+    bt_gemm(&product);
+    double start = bt_now(), products = 0, took;
+    do {
+        bt_gemm(&product);
+        products++;
+        took = bt_now() - start;
+    } while (took < seconds);
+    return products * 2 * (double)rows * SIDE * SIDE / took;
+}
+
+/* The lower rank sends `bytes` and times the answer, and both learn the best of a few tries. */
+static baton_status time_message(double *out, baton_team *team, int peer, void *data, size_t bytes,
+                                 int tries, baton_error *err)
+{
+    bool leads = team->rank < peer;
+    baton_status status = BATON_OK;
+    *out = INFINITY;
+    for (int i = 0; status == BATON_OK && i < tries; i++) {
+        double start = bt_now();
+        /* A send is synchronous: it ends when the peer's acknowledgement is back. */
+        status = leads ? bt_team_send(team, peer, data, bytes, err)
+                       : bt_team_receive(team, peer, data, bytes, err);
+        if (status == BATON_OK && bytes > 0)
+            status = leads ? bt_team_receive(team, peer, data, 0, err)
+                           : bt_team_send(team, peer, data, 0, err);
+        *out = fmin(*out, bt_now() - start);
+    }
+    if (status != BATON_OK)
+        return status;
+    return leads ? bt_team_send(team, peer, out, sizeof *out, err)
+                 : bt_team_receive(team, peer, out, sizeof *out, err);
+}
+
+/* The rate is the slope between two sizes, which leaves out latency and a shaper's first burst. */
+static baton_status measure_link(bt_port *out, baton_team *team, int peer, void *data,
+                                 baton_error *err)
+{
+    enum { LATENCY_TRIES = 20, TRIES = 3, GROWTH = 4 };
+    double round_trip, shorter = 0, longer = 0;
+    size_t bytes = SMALLEST_MESSAGE;
+    baton_status status = time_message(&round_trip, team, peer, data, 0, LATENCY_TRIES, err);
+    if (status == BATON_OK)
+        status = time_message(&longer, team, peer, data, bytes, 1, err);
+    while (status == BATON_OK && bytes < LARGEST_MESSAGE &&
+           (bytes == SMALLEST_MESSAGE || longer < LONG_MESSAGE_SECONDS)) {
+        shorter = longer;
+        bytes *= GROWTH;
+        status = time_message(&longer, team, peer, data, bytes, TRIES, err);
+    }
+    double slope = (double)bytes * (GROWTH - 1) / GROWTH / fmax(longer - shorter, longer / 2);
+    *out = (bt_port){.bandwidth = slope, .latency = round_trip / 2};
+    return status;
+}
+
+static int first_rank_of(const baton_team *team, int host)
+{
+    for (int rank = 0; rank < team->size; rank++)
+        if (team->members[rank].host == host)
+            return rank;
+    return NO_PEER;
+}
+
+/* Each host times one pair of its own ranks, and then the hosts before and after it. A link is as
+ * slow as its slower end, so a host's port is the better of those two. */
+static baton_status measure_links(bt_reading *own, baton_team *team, void *data, baton_error *err)
+{
+    int rank = team->rank, host = team->members[rank].host, first = first_rank_of(team, host);
+    bool has_second = first + 1 < team->size && team->members[first + 1].host == host;
+    baton_status status = BATON_OK;
+    own->inner = own->outer = unused_port;
+    if (has_second && rank <= first + 1)
+        status = measure_link(&own->inner, team, rank == first ? first + 1 : first, data, err);
+    for (int round = 0, measured = 0; status == BATON_OK && round < 2; round++) {
+        int peer = first_rank_of(team, host % 2 == round ? host + 1 : host - 1);
+        bt_port link;
+        if (rank != first || peer == NO_PEER)
+            continue;
+        status = measure_link(&link, team, peer, data, err);
+        if (!measured++ || link.bandwidth > own->outer.bandwidth)
+            own->outer = link;
+    }
+    return status;
+}
+
+/* Gives ranks whose rates differ only by noise their mean. */
+static void level_speeds(bt_reading *readings, int count)
+{
+    for (double ceiling = INFINITY;;) {
+        double top = 0, sum = 0, members = 0;
+        for (int i = 0; i < count; i++)
+            top = readings[i].flops < ceiling ? fmax(top, readings[i].flops) : top;
+        if (top == 0)
+            return;
+        ceiling = top / BT_SPEED_NOISE;
+        for (int i = 0; i < count; i++) {
+            bool belongs = readings[i].flops <= top && readings[i].flops >= ceiling;
+            sum += belongs * readings[i].flops;
+            members += belongs;
+        }
+        for (int i = 0; i < count; i++)
+            if (readings[i].flops <= top && readings[i].flops >= ceiling)
+                readings[i].flops = fmax(sum / members, ceiling);
+    }
+}
+
+baton_status bt_probe(bt_reading *readings, baton_team *team, baton_error *err)
+{
+    bt_reading *own = &readings[team->rank];
+    bt_block memory;
+    baton_status status =
+        baton_team_agree(team, bt_block_create(&memory, LARGEST_MESSAGE, "test data", err), err);
+    if (status == BATON_OK) {
+        own->flops = measure_flops(memory.data, COMPUTE_SECONDS / (team->size > 1 ? 1 : 4));
+        status = measure_links(own, team, memory.data, err);
+    }
+    bt_block_free(&memory);
+    own->resident_bytes = bt_resident_bytes();
+    own->machine_room = bt_machine_room();
+    own->process_room = bt_process_room();
+    if (status == BATON_OK)
+        status = bt_team_gather(team, readings, sizeof *readings, err);
+    if (status == BATON_OK)
+        level_speeds(readings, team->size);
+    return status;
+}
+
+static double usable_memory(const baton_team *team, const bt_reading *readings, int rank)
+{
+    int neighbours = 0;
+    for (int other = 0; other < team->size; other++)
+        neighbours += team->members[other].machine == team->members[rank].machine;
+    const bt_reading *reading = &readings[rank];
+    return reading->resident_bytes +
+           fmax(0, fmin(reading->machine_room / BT_MAX(neighbours, 1), reading->process_room));
+}
+
+static void add_host(baton_cluster *cluster, const bt_member *member, bt_port port)
+{
+    const bt_core_share *share = &member->share;
+    bt_host *host = bt_cluster_add_host(cluster, member->host_name, port);
+    if (host)
+        host->description = bt_arena_printf(
+            &cluster->arena, "%s: packages %d, NUMA nodes %d, cores %d", share->processor,
+            share->packages, share->numa_nodes, share->machine_cores);
+}
+
+baton_status bt_cluster_from_readings(baton_cluster **out, const baton_team *team,
+                                      const bt_reading *readings, double unit_flops,
+                                      baton_error *err)
+{
+    baton_status status = bt_cluster_create(out, err);
+    if (status != BATON_OK)
+        return status;
+    baton_cluster *cluster = *out;
+    for (int rank = 0, first = 0; rank < team->size && !cluster->arena.failed; rank++) {
+        const bt_member *member = &team->members[rank];
+        char name[100];
+        if (rank == 0 || member->host != member[-1].host) {
+            first = rank;
+            add_host(cluster, member, readings[first].outer);
+        }
+        bt_format(name, sizeof name, "rank %d, CPU %s", rank, member->share.cpus);
+        bt_device *device = cluster->arena.failed
+                                ? NULL
+                                : bt_cluster_add_device(cluster, name, readings[first].inner);
+        if (!device)
+            break;
+        double speed = readings[rank].flops / unit_flops;
+        device->speed = bt_within_factor(speed, 1, BT_SPEED_NOISE) ? 1 : speed;
+        device->memory = usable_memory(team, readings, rank);
+        device->cores = member->share.threads;
+    }
+    bt_cluster_note(cluster,
+                    "Speeds and links were measured; a speed of 1 is %.0f GFLOP/s. Memory is each "
+                    "rank's share of what was free, within its limits.",
+                    unit_flops / 1e9);
+    if (!cluster->arena.failed)
+        return BATON_OK;
+    baton_cluster_free(cluster);
+    *out = NULL;
+    return bt_fail_memory(err);
+}
+
+baton_status baton_cluster_probe(baton_cluster **out, baton_team *team, baton_error *err)
+{
+    *out = NULL;
+    bt_reading *readings = calloc((size_t)team->size, sizeof *readings);
+    baton_status status = baton_team_agree(team, readings ? BATON_OK : bt_fail_memory(err), err);
+    if (status == BATON_OK && readings)
+        status = bt_probe(readings, team, err);
+    if (status == BATON_OK && readings)
+        status = baton_team_agree(
+            team, bt_cluster_from_readings(out, team, readings, readings[0].flops, err), err);
+    free(readings);
+    if (status != BATON_OK) {
+        baton_cluster_free(*out);
+        *out = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,31 @@
+/* What each rank of a team can do, as measured. */
+#ifndef BT_RUNTIME_MEASURE_PROBE_H
+#define BT_RUNTIME_MEASURE_PROBE_H
+
+#include "cluster/cluster.h"
+#include "runtime/team.h"
+
+/* Rates this close count as equal: short timings on a busy machine differ by as much. */
+#define BT_SPEED_NOISE 1.2
+
+typedef struct {
+    double flops;
+    bt_port inner, outer;  /* to its host's other ranks, and from its host to others */
+    double resident_bytes; /* what it holds already */
+    double machine_room, process_room;
+} bt_reading;
+
+/* Collective. Fills a reading for each rank, on every rank. */
+baton_status bt_probe(bt_reading *readings, baton_team *team, baton_error *err);
+
+/* A device that computes at `unit_flops` gets a speed of 1. */
+baton_status bt_cluster_from_readings(baton_cluster **out, const baton_team *team,
+                                      const bt_reading *readings, double unit_flops,
+                                      baton_error *err);
+
+static inline bool bt_within_factor(double a, double b, double factor)
+{
+    return a <= b * factor && b <= a * factor;
+}
+
+#endif

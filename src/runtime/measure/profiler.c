@@ -1,0 +1,201 @@
+/* Profiles a model: a trial for each kind of node, and one for the optimizer. */
+#include <math.h>
+
+#include "base/common.h"
+#include "base/random.h"
+#include "baton/measure.h"
+#include "kernels/kernels.h"
+#include "kernels/vector.h"
+#include "runtime/measure/node_trial.h"
+#include "runtime/outline.h"
+#include "runtime/resources.h"
+#include "runtime/team.h"
+
+enum { SEQUENCE_BATCH = 8, OTHER_BATCH = 256, DOUBLING_LIMIT = 16, MOST_SIZES = 24 };
+#define BEYOND_CACHES (96e6) /* bytes */
+
+static const baton_measure_options defaults = {.size = sizeof defaults, .optimizer_state = 2};
+
+void baton_measure_options_init(baton_measure_options *options, size_t size)
+{
+    bt_options_init(options, size, &defaults);
+}
+
+static int list_batch_sizes(int sizes[MOST_SIZES], const baton_model *model,
+                            const baton_measure_options *options)
+{
+    int count = 0, largest = options->only_batch      ? options->only_batch
+                             : options->largest_batch ? options->largest_batch
+                             : model->sequence_length ? SEQUENCE_BATCH
+                                                      : OTHER_BATCH;
+    for (int64_t size = 1; !options->only_batch && size < largest;
+         size *= size < DOUBLING_LIMIT ? 2 : 4)
+        sizes[count++] = (int)size;
+    sizes[count++] = largest;
+    return count;
+}
+
+/* Equal for nodes that do the same work: the same layers, wired alike to the rest. */
+static uint64_t node_signature(const bt_trial_options *trial, int node, const int *last_reader)
+{
+    const baton_model *model = trial->model;
+    int first = model->nodes[node].first_layer, end = first + model->nodes[node].layer_count;
+    uint64_t hash = 0;
+    for (int layer = first; layer < end; layer++) {
+        const bt_model_layer *entry = &model->layers[layer];
+        hash = bt_random(hash, trial->work->runs[layer] ? entry->signature : 0);
+        hash = bt_random(hash, last_reader[model->input_count + layer] > node);
+        for (int i = 0; i < entry->layer.input_count; i++) {
+            int tensor = entry->inputs[i];
+            int facts[] = {BT_MAX(tensor - model->input_count - first, -1),
+                           trial->work->has_gradient[tensor], last_reader[tensor] > node};
+            hash = bt_hash(hash, facts, sizeof facts);
+        }
+    }
+    return hash;
+}
+
+static baton_status try_nodes(baton_profile *profile, baton_team *team,
+                              const bt_trial_options *trial, bt_arena *arena, baton_error *err)
+{
+    const baton_model *model = trial->model;
+    int *last_reader = BT_NEW(arena, int, bt_model_tensor_count(model));
+    uint64_t *signatures = BT_NEW(arena, uint64_t, model->node_count);
+    if (!last_reader || !signatures)
+        return bt_fail_memory(err);
+    for (int layer = 0; layer < model->layer_count; layer++)
+        for (int i = 0; trial->work->runs[layer] && i < model->layers[layer].layer.input_count; i++)
+            last_reader[model->layers[layer].inputs[i]] = model->layers[layer].node;
+
+    baton_status status = BATON_OK;
+    for (int node = 0; status == BATON_OK && node < model->node_count; node++) {
+        int twin = 0;
+        signatures[node] = node_signature(trial, node, last_reader);
+        while (signatures[twin] != signatures[node])
+            twin++;
+        if (twin < node)
+            memcpy(profile->nodes[node].costs, profile->nodes[twin].costs,
+                   (size_t)trial->batch_size_count * sizeof(bt_node_cost));
+        else
+            status = bt_try_node(profile->nodes[node].costs, node, trial, err);
+        bt_transport_poll(team->transport);
+    }
+    return status;
+}
+
+/* `arrays` holds weights, gradients and the state, each of `count` elements. */
+static double time_update(float *arrays, int64_t count, int state_count)
+{
+    enum { PART = 1 << 16 };
+    const bt_update update = {.gradient_scale = 1,
+                              .decay = 1,
+                              .rate = 1e-3f,
+                              .momentum = 0.9f,
+                              .one_minus_beta1 = 0.1f,
+                              .beta2 = 0.99f,
+                              .one_minus_beta2 = 0.01f,
+                              .epsilon = 1e-8f,
+                              .second_correction = 1};
+    double start = bt_now();
+#pragma omp parallel for num_threads(bt_threads()) if (count > PART)
+    for (int64_t at = 0; at < count; at += PART)
+        bt_vector_sum_squares(arrays + count + at, BT_MIN(count - at, (int64_t)PART));
+#pragma omp parallel for num_threads(bt_threads()) if (count > PART)
+    for (int64_t at = 0; at < count; at += PART) {
+        float *w = arrays + at;
+        int64_t part = BT_MIN(count - at, (int64_t)PART);
+        if (state_count == 2)
+            bt_vector_adam(w, w + count, w + 2 * count, w + 3 * count, part, &update);
+        else
+            bt_vector_sgd(w, w + count, state_count ? w + 2 * count : NULL, part, &update);
+    }
+    return bt_now() - start;
+}
+
+static baton_status try_optimizer(baton_profile *profile, size_t bytes, int state_count,
+                                  baton_error *err)
+{
+    enum { ROUNDS = 5 };
+    int64_t count = (int64_t)BT_MAX(bytes / sizeof(float) / 2, (size_t)1024);
+    bt_block arrays;
+    baton_status status = bt_block_create(
+        &arrays, (size_t)count * (2 + state_count) * sizeof(float), "optimizer state", err);
+    if (status != BATON_OK)
+        return status;
+    double seconds[ROUNDS];
+    bt_fill_with_noise(arrays.data, 2 * (size_t)count, 0.02f);
+    for (int round = 0; round < ROUNDS; round++)
+        seconds[round] = time_update(arrays.data, count, state_count);
+    profile->update_seconds_per_byte = bt_median(seconds, ROUNDS) / (double)(count * sizeof(float));
+    profile->optimizer_scale = 2 + state_count;
+    bt_block_free(&arrays);
+    return BATON_OK;
+}
+
+static void describe(baton_profile *profile, const baton_team *team, const bt_trial_options *trial)
+{
+    const bt_core_share *share = &team->members[team->rank].share;
+    profile->device =
+        bt_arena_printf(&profile->arena, "%d thread%s of %s, %s kernels", share->threads,
+                        share->threads == 1 ? "" : "s", share->processor, bt_kernels_name());
+    profile->device_overhead_bytes = bt_resident_bytes();
+    bt_profile_note(profile, "Measured by baton %s in float32.", baton_version());
+    if (trial->length)
+        bt_profile_note(profile, "Times are for samples of %d tokens, and memory for %d.",
+                        trial->length, trial->model->sequence_length);
+}
+
+static baton_status measure(baton_profile *profile, baton_team *team, const baton_model *model,
+                            const baton_measure_options *options, bt_arena *arena, baton_error *err)
+{
+    bt_workload work;
+    bt_routine_options training = {.method = model->training_method, .backward = true};
+    if (!bt_workload_create(&work, model, &training, arena))
+        return bt_fail_memory(err);
+
+    /* Trials should feel the caches as training will, but not need more memory than it. */
+    double room = fmin(bt_process_room(), bt_machine_room() / team->size);
+    double share = bt_profile_parameter_bytes(profile) / team->size;
+    bt_trial_options trial = {
+        .model = model,
+        .work = &work,
+        .batch_sizes = profile->batch_sizes,
+        .batch_size_count = profile->batch_size_count,
+        .length = options->typical_length ? BT_MIN(options->typical_length, model->sequence_length)
+                                          : model->sequence_length,
+        .cycled_bytes = (size_t)fmax(0, fmin(fmin(BEYOND_CACHES, 2 * share), room / 4)),
+        .largest_bytes = room / 4,
+    };
+    baton_status status = try_nodes(profile, team, &trial, arena, err);
+    if (status == BATON_OK)
+        status = try_optimizer(profile, trial.cycled_bytes, options->optimizer_state, err);
+    describe(profile, team, &trial);
+    return status == BATON_OK && profile->arena.failed ? bt_fail_memory(err) : status;
+}
+
+baton_status baton_profile_measure(baton_profile **out, baton_team *team, const baton_model *model,
+                                   const baton_measure_options *given, baton_error *err)
+{
+    baton_measure_options options = defaults;
+    *out = NULL;
+    if (given)
+        bt_options_copy(&options, given);
+    if (options.largest_batch < 0 || options.only_batch < 0 || options.typical_length < 0 ||
+        options.optimizer_state < 0 || options.optimizer_state > 2)
+        return bt_fail_input(err, "a size in the options for measuring is out of range");
+    if (model->training_method < 0)
+        return bt_fail_input(err, "%s: has no loss layer, so it has no training step to measure",
+                             model->source);
+
+    int sizes[MOST_SIZES], count = list_batch_sizes(sizes, model, &options);
+    bt_arena arena = {0};
+    baton_status status = bt_model_outline(out, model, sizes, count, err);
+    if (status == BATON_OK)
+        status = measure(*out, team, model, &options, &arena, err);
+    bt_arena_free(&arena);
+    if (status != BATON_OK) {
+        baton_profile_free(*out);
+        *out = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,77 @@
+#include "runtime/placement.h"
+
+bool bt_placement_create(bt_placement *out, const baton_model *model, const baton_plan *plan,
+                         const int *stage_of_node, bt_arena *arena)
+{
+    size_t micro_batches = (size_t)bt_plan_micro_batches(plan);
+    *out = (bt_placement){
+        .model = model,
+        .plan = plan,
+        .micro_batches = (int)micro_batches,
+        .stage_of_layer = BT_NEW(arena, int, model->layer_count),
+        .runners = BT_NEW(arena, int, plan->stage_count *micro_batches),
+    };
+    if (!out->stage_of_layer || !out->runners)
+        return false;
+    for (int layer = 0; layer < model->layer_count; layer++)
+        out->stage_of_layer[layer] = stage_of_node[model->layers[layer].node];
+    for (int rank = 0; rank < plan->program_count; rank++) {
+        for (int i = 0; i < plan->programs[rank].pass_count; i++) {
+            bt_pass pass = plan->programs[rank].passes[i];
+            out->runners[pass.stage * micro_batches + pass.micro_batch] = rank;
+        }
+    }
+    return true;
+}
+
+static void mark_running(bt_workload *work, const baton_model *model)
+{
+    const bt_routine_options *options = &work->options;
+    const bt_method *method = work->method;
+    for (int i = 0; i < method->loss_count; i++)
+        work->runs[method->losses[i]] = true;
+    if (options->with_outputs || options->with_output_gradients)
+        for (int i = 0; i < method->output_count; i++)
+            if (method->outputs[i] >= model->input_count)
+                work->runs[method->outputs[i] - model->input_count] = true;
+    for (int layer = model->layer_count - 1; layer >= 0; layer--) {
+        const bt_model_layer *entry = &model->layers[layer];
+        for (int i = 0; work->runs[layer] && i < entry->layer.input_count; i++)
+            if (entry->inputs[i] >= model->input_count)
+                work->runs[entry->inputs[i] - model->input_count] = true;
+    }
+}
+
+static void mark_gradients(bt_workload *work, const baton_model *model)
+{
+    for (int layer = 0; layer < model->layer_count; layer++) {
+        const bt_model_layer *entry = &model->layers[layer];
+        if (!work->runs[layer])
+            continue;
+        for (int i = 0; i < entry->layer.weight_count; i++)
+            work->trains[layer] |= model->params[entry->layer.weights[i].param].trainable;
+        bool upstream = work->trains[layer];
+        for (int i = 0; i < entry->layer.input_count; i++)
+            upstream |= work->has_gradient[entry->inputs[i]];
+        work->has_gradient[model->input_count + layer] =
+            upstream && entry->layer.shape.dtype == BT_FLOAT32;
+    }
+}
+
+bool bt_workload_create(bt_workload *out, const baton_model *model,
+                        const bt_routine_options *options, bt_arena *arena)
+{
+    *out = (bt_workload){
+        .options = *options,
+        .method = &model->methods[options->method],
+        .runs = BT_NEW(arena, bool, model->layer_count),
+        .has_gradient = BT_NEW(arena, bool, bt_model_tensor_count(model)),
+        .trains = BT_NEW(arena, bool, model->layer_count),
+    };
+    if (!out->runs || !out->has_gradient || !out->trains)
+        return false;
+    mark_running(out, model);
+    if (options->backward)
+        mark_gradients(out, model);
+    return true;
+}

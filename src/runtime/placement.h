@@ -1,0 +1,45 @@
+/* A plan laid over a model: which rank runs each layer for each micro-batch, and what a routine
+ * asks of each layer. */
+#ifndef BT_RUNTIME_PLACEMENT_H
+#define BT_RUNTIME_PLACEMENT_H
+
+#include "model/model.h"
+#include "plan/plan.h"
+#include "runtime/engine.h"
+
+typedef struct {
+    const baton_model *model;
+    const baton_plan *plan;
+    int micro_batches;
+    int *stage_of_layer;
+    int *runners; /* the rank, by stage and then micro-batch */
+} bt_placement;
+
+/* The plan must be verified. False if memory ran out. */
+bool bt_placement_create(bt_placement *out, const baton_model *model, const baton_plan *plan,
+                         const int *stage_of_node, bt_arena *arena);
+
+static inline int bt_runner(const bt_placement *placement, int stage, int micro_batch)
+{
+    return placement->runners[(size_t)stage * placement->micro_batches + micro_batch];
+}
+
+/* The part of a model that one routine uses. */
+typedef struct {
+    bt_routine_options options;
+    const bt_method *method;
+    bool *runs;         /* by layer */
+    bool *has_gradient; /* by tensor: a trainable weight lies upstream */
+    bool *trains;       /* by layer: it gets weight gradients */
+} bt_workload;
+
+/* False if memory ran out. */
+bool bt_workload_create(bt_workload *out, const baton_model *model,
+                        const bt_routine_options *options, bt_arena *arena);
+
+static inline bool bt_is_loss(const bt_layer *layer)
+{
+    return layer->ops->count_targets != NULL;
+}
+
+#endif

@@ -1,0 +1,248 @@
+#include "runtime/shards.h"
+
+#include <stdlib.h>
+
+#include "base/common.h"
+
+/* In elements. A piece is one message, and one thread's unit of work in the optimizer. */
+enum { PARAM_ALIGNMENT = 16, SHARED_PIECE = 1 << 18, PRIVATE_PIECE = 1 << 16 };
+
+typedef struct {
+    int rank;
+    int use; /* tells a rank's terms apart; 0 where it has only one */
+} term_key;
+
+typedef struct {
+    term_key *terms;
+    int term_count, first_layer;
+} param_terms;
+
+typedef struct {
+    bt_shards *shards;
+    const bt_placement *placement;
+    int rank;
+    bt_arena *arena, scratch;
+    param_terms *terms; /* by parameter */
+    int *order;         /* of the parameters: those of later layers first */
+    int order_count;
+} builder;
+
+/* Returns how many terms on the same rank come before it. */
+static int add_term(builder *b, param_terms *list, term_key added)
+{
+    int before = 0;
+    for (int i = 0; i < list->term_count; i++) {
+        if (list->terms[i].rank == added.rank && list->terms[i].use == added.use)
+            return before;
+        before += list->terms[i].rank == added.rank;
+    }
+    term_key *slot = BT_PUSH(&b->scratch, list->terms, list->term_count);
+    if (slot)
+        *slot = added;
+    return before;
+}
+
+static void list_terms(builder *b)
+{
+    const baton_model *model = b->placement->model;
+    for (int layer = 0; layer < model->layer_count; layer++) {
+        const bt_model_layer *entry = &model->layers[layer];
+        const bt_stage *stage = &b->placement->plan->stages[b->placement->stage_of_layer[layer]];
+        for (int slot = 0; slot < entry->layer.weight_count; slot++) {
+            int param = entry->layer.weights[slot].param;
+            param_terms *list = &b->terms[param];
+            if (list->term_count == 0) {
+                list->first_layer = layer;
+                b->order[model->param_count - ++b->order_count] = param;
+            }
+            /* A loss adds its weight gradients in F, which schedules interleave with W. */
+            int use = b->shards->has_replicas || !model->params[param].trainable
+                          ? 0
+                          : 2 * entry->node + bt_is_loss(&entry->layer);
+            for (int i = 0; i < stage->device_count; i++) {
+                int before = add_term(b, list, (term_key){stage->devices[i], use});
+                if (stage->devices[i] == b->rank)
+                    b->shards->term_of_slot[layer * BT_MAX_WEIGHTS + slot] = before;
+            }
+        }
+    }
+    b->order += model->param_count - b->order_count;
+}
+
+static int by_rank(const void *a, const void *b)
+{
+    return ((const term_key *)a)->rank - ((const term_key *)b)->rank;
+}
+
+static bool belongs_to(const bt_group *group, const param_terms *list, bool trainable)
+{
+    bool same = group->trainable == trainable && group->term_count == list->term_count;
+    for (int i = 0; same && i < list->term_count; i++)
+        same = group->ranks[i] == list->terms[i].rank;
+    return same;
+}
+
+static bt_group *find_group(builder *b, param_terms *list, bool trainable)
+{
+    bt_shards *shards = b->shards;
+    if (shards->has_replicas)
+        qsort(list->terms, (size_t)list->term_count, sizeof(term_key), by_rank);
+    for (int i = shards->group_count - 1; i >= 0; i--)
+        if (belongs_to(&shards->groups[i], list, trainable))
+            return &shards->groups[i];
+
+    int *ranks = BT_NEW(b->arena, int, list->term_count);
+    bt_group *group = ranks ? BT_PUSH(b->arena, shards->groups, shards->group_count) : NULL;
+    if (!group)
+        return NULL;
+    *group = (bt_group){.ranks = ranks, .term_count = list->term_count, .trainable = trainable};
+    for (int i = 0; i < list->term_count; i++) {
+        ranks[i] = list->terms[i].rank;
+        group->own_terms += ranks[i] == b->rank;
+    }
+    return group;
+}
+
+static bool form_groups(builder *b)
+{
+    bt_shards *shards = b->shards;
+    for (int i = 0; i < b->order_count; i++) {
+        const bt_param *param = &b->placement->model->params[b->order[i]];
+        bt_group *group = find_group(b, &b->terms[b->order[i]], param->trainable);
+        if (!group)
+            return false;
+        shards->params[b->order[i]] = (bt_param_place){.group = (int)(group - shards->groups),
+                                                       .at = group->elements,
+                                                       .first_term = shards->term_count};
+        group->elements += bt_round_up(bt_shape_elements(&param->shape), PARAM_ALIGNMENT);
+        shards->term_count += param->trainable ? group->own_terms : 0;
+    }
+    for (bt_group *group = shards->groups; group < shards->groups + shards->group_count; group++) {
+        group->weights_at = shards->weight_elements;
+        group->gradients_at = shards->gradient_elements;
+        shards->weight_elements += group->own_terms ? group->elements : 0;
+        shards->gradient_elements += group->trainable ? group->own_terms * group->elements : 0;
+    }
+    return true;
+}
+
+int bt_terms_before(const bt_group *group, int term)
+{
+    int before = 0;
+    for (int i = 0; i < term; i++)
+        before += group->ranks[i] == group->ranks[term];
+    return before;
+}
+
+/* Over how many terms the ownership of a group's pieces rotates. Without replicas the order of the
+ * sum is fixed, and only the first two terms can change places without changing its bits. */
+static int count_roots(const bt_shards *shards, const bt_group *group)
+{
+    if (shards->has_replicas)
+        return group->term_count;
+    return group->term_count == 2 && group->ranks[0] != group->ranks[1] ? 2 : 1;
+}
+
+static bt_piece *start_piece(builder *b, int group, int64_t at, int root)
+{
+    bt_shards *shards = b->shards;
+    bt_piece *piece = BT_PUSH(b->arena, shards->pieces, shards->piece_count);
+    if (piece)
+        *piece = (bt_piece){.group = group,
+                            .first_span = shards->span_count,
+                            .at = at,
+                            .root = root,
+                            .owner = shards->groups[group].ranks[root]};
+    return piece;
+}
+
+static bool cut_group(builder *b, int index)
+{
+    bt_shards *shards = b->shards;
+    const bt_group *group = &shards->groups[index];
+    int roots = count_roots(shards, group), started = 0;
+    int64_t largest = group->term_count > 1 ? SHARED_PIECE : PRIVATE_PIECE;
+    int64_t pieces = bt_round_up(bt_ceil_div(group->elements, largest), roots);
+    int64_t goal = BT_MAX(bt_ceil_div(group->elements, pieces), (int64_t)BT_SHARD_BLOCK);
+    bt_piece *piece = NULL;
+    for (int i = 0; i < b->order_count; i++) {
+        bt_param_place *place = &shards->params[b->order[i]];
+        if (place->group != index)
+            continue;
+        int64_t elements = bt_shape_elements(&b->placement->model->params[b->order[i]].shape);
+        place->first_span = shards->span_count;
+        for (int64_t first = 0, count; first < elements; first += count) {
+            int64_t at = place->at + first;
+            if (!piece || at >= started * goal)
+                piece = start_piece(b, index, at, (index + started++) % roots);
+            bt_span *span = piece ? BT_PUSH(b->arena, shards->spans, shards->span_count) : NULL;
+            if (!span)
+                return false;
+            int64_t room = bt_round_up(BT_MAX(started * goal - at, 1), BT_SHARD_BLOCK);
+            count = BT_MIN(elements - first, room);
+            *span = (bt_span){.param = b->order[i], .first = first, .count = count};
+            piece->count = at + count - piece->at;
+            piece->span_count++;
+            place->span_count++;
+        }
+    }
+    return true;
+}
+
+static int by_completion(const void *a, const void *b, void *context)
+{
+    const builder *from = context;
+    const bt_piece *pieces[] = {a, b};
+    int layers[2];
+    for (int i = 0; i < 2; i++) {
+        int last_span = pieces[i]->first_span + pieces[i]->span_count - 1;
+        layers[i] = from->terms[from->shards->spans[last_span].param].first_layer;
+    }
+    return layers[0] != layers[1] ? layers[1] - layers[0]
+                                  : pieces[0]->first_span - pieces[1]->first_span;
+}
+
+static bool order_pieces(builder *b)
+{
+    bt_shards *shards = b->shards;
+    if (shards->piece_count)
+        qsort_r(shards->pieces, (size_t)shards->piece_count, sizeof(bt_piece), by_completion, b);
+    shards->owned = BT_NEW(b->arena, int, shards->piece_count);
+    for (int i = 0; shards->owned && i < shards->piece_count; i++) {
+        const bt_piece *piece = &shards->pieces[i];
+        bool updates = piece->owner == b->rank && shards->groups[piece->group].trainable;
+        if (updates)
+            shards->owned[shards->owned_count++] = i;
+        for (int s = piece->first_span; s < piece->first_span + piece->span_count; s++) {
+            bt_span *span = &shards->spans[s];
+            span->piece = i;
+            span->state_at = shards->state_elements;
+            shards->state_elements += updates ? bt_round_up(span->count, PARAM_ALIGNMENT) : 0;
+        }
+    }
+    return shards->owned != NULL;
+}
+
+bool bt_shards_create(bt_shards *out, const bt_placement *placement, int rank, bt_arena *arena)
+{
+    const baton_model *model = placement->model;
+    *out = (bt_shards){
+        .params = BT_NEW(arena, bt_param_place, model->param_count),
+        .term_of_slot = BT_NEW(arena, int, (size_t)model->layer_count *BT_MAX_WEIGHTS),
+    };
+    for (int stage = 0; stage < placement->plan->stage_count; stage++)
+        out->has_replicas |= placement->plan->stages[stage].device_count > 1;
+
+    builder b = {.shards = out, .placement = placement, .rank = rank, .arena = arena};
+    b.terms = BT_NEW(&b.scratch, param_terms, model->param_count);
+    b.order = BT_NEW(&b.scratch, int, model->param_count);
+    bool fine = out->params && out->term_of_slot && b.terms && b.order;
+    if (fine)
+        list_terms(&b);
+    fine = fine && !b.scratch.failed && form_groups(&b);
+    for (int group = 0; fine && group < out->group_count; group++)
+        fine = cut_group(&b, group);
+    fine = fine && order_pieces(&b);
+    bt_arena_free(&b.scratch);
+    return fine;
+}

@@ -1,0 +1,228 @@
+#include "runtime/traffic.h"
+
+#include "base/common.h"
+
+enum { NONE = -1 };
+
+/* Pass `to` must follow pass `from`. A brake carries nothing: it keeps a sender that no gradient
+ * holds back from running far ahead of its receiver, and gives way if the plan needs that. */
+typedef struct {
+    int from, to, next; /* `next` is the next edge into `to` */
+    int tensor;
+    bool is_gradient, is_brake, gave_way;
+} edge;
+
+/* The passes of all ranks, numbered program by program. */
+typedef struct {
+    const bt_placement *placement;
+    bt_arena arena;
+    int ranks, pass_count;
+    int *first_pass; /* by rank, and one more */
+    int *rank_of, *first_edge;
+    int *pass_of; /* by stage, micro-batch and direction */
+    edge *edges;
+    int edge_count;
+    int *order; /* of all passes, each after all that it depends on */
+} pass_graph;
+
+static int *pass_slot(const pass_graph *graph, int stage, int micro_batch, bool backward)
+{
+    return &graph->pass_of[((size_t)stage * graph->placement->micro_batches + micro_batch) * 2 +
+                           backward];
+}
+
+static bool number_passes(pass_graph *graph)
+{
+    const baton_plan *plan = graph->placement->plan;
+    bt_arena *arena = &graph->arena;
+    graph->ranks = plan->program_count;
+    for (int rank = 0; rank < graph->ranks; rank++)
+        graph->pass_count += plan->programs[rank].pass_count;
+    graph->first_pass = BT_NEW(arena, int, graph->ranks + 1);
+    graph->rank_of = BT_NEW(arena, int, graph->pass_count);
+    graph->first_edge = BT_NEW(arena, int, graph->pass_count);
+    graph->order = BT_NEW(arena, int, graph->pass_count);
+    graph->pass_of =
+        BT_NEW(arena, int, (size_t)plan->stage_count * 2 * graph->placement->micro_batches);
+    if (!graph->first_pass || !graph->rank_of || !graph->first_edge || !graph->order ||
+        !graph->pass_of)
+        return false;
+    for (int rank = 0, id = 0; rank < graph->ranks; graph->first_pass[++rank] = id) {
+        for (int i = 0; i < plan->programs[rank].pass_count; i++, id++) {
+            bt_pass pass = plan->programs[rank].passes[i];
+            graph->rank_of[id] = rank;
+            graph->first_edge[id] = NONE;
+            if (pass.kind != BT_BACKWARD_WEIGHT)
+                *pass_slot(graph, pass.stage, pass.micro_batch, pass.kind != BT_FORWARD) = id;
+        }
+    }
+    return true;
+}
+
+static void add_edge(pass_graph *graph, edge added)
+{
+    if (graph->rank_of[added.from] == graph->rank_of[added.to])
+        return;
+    edge *slot = BT_PUSH(&graph->arena, graph->edges, graph->edge_count);
+    if (!slot)
+        return;
+    *slot = added;
+    slot->next = graph->first_edge[added.to];
+    graph->first_edge[added.to] = graph->edge_count - 1;
+}
+
+static void add_hop(pass_graph *graph, int tensor, int from, int to, bool has_gradient)
+{
+    const bt_stage *stages = graph->placement->plan->stages;
+    int micro_batches = graph->placement->micro_batches;
+    /* Enough to fill the stages in between twice, counted in messages between two replicas. */
+    int64_t lead =
+        (int64_t)2 * (to - from + 1) * stages[from].device_count * stages[to].device_count;
+    for (int j = 0; j < micro_batches; j++) {
+        int receiver = *pass_slot(graph, to, j, false);
+        add_edge(graph, (edge){*pass_slot(graph, from, j, false), receiver, .tensor = tensor});
+        if (has_gradient)
+            add_edge(graph, (edge){*pass_slot(graph, to, j, true), *pass_slot(graph, from, j, true),
+                                   .tensor = tensor, .is_gradient = true});
+        else if (j + lead < micro_batches)
+            add_edge(graph, (edge){receiver, *pass_slot(graph, from, j + (int)lead, false),
+                                   .is_brake = true});
+    }
+}
+
+/* A tensor travels from each stage that has it to the next stage that reads it. */
+static void add_routes(pass_graph *graph, const bt_workload *work)
+{
+    const bt_placement *placement = graph->placement;
+    const baton_model *model = placement->model;
+    int *last_stage =
+        bt_arena_copy(&graph->arena, placement->stage_of_layer, model->layer_count, sizeof(int));
+    for (int stage = 0; last_stage && stage < placement->plan->stage_count; stage++) {
+        for (int layer = 0; layer < model->layer_count; layer++) {
+            const bt_model_layer *reader = &model->layers[layer];
+            if (placement->stage_of_layer[layer] != stage || !work->runs[layer])
+                continue;
+            for (int i = 0; i < reader->layer.input_count; i++) {
+                int tensor = reader->inputs[i], producer = tensor - model->input_count;
+                if (producer < 0 || last_stage[producer] == stage)
+                    continue;
+                add_hop(graph, tensor, last_stage[producer], stage, work->has_gradient[tensor]);
+                last_stage[producer] = stage;
+            }
+        }
+    }
+}
+
+/* `next` is each rank's first pass that is not yet in the order. */
+static bool can_run(pass_graph *graph, const int *next, int pass, bool ignoring_brakes)
+{
+    for (int e = graph->first_edge[pass]; e != NONE; e = graph->edges[e].next) {
+        const edge *in = &graph->edges[e];
+        if (in->from >= next[graph->rank_of[in->from]] && !(ignoring_brakes && in->is_brake))
+            return false;
+    }
+    for (int e = graph->first_edge[pass]; e != NONE; e = graph->edges[e].next) {
+        edge *in = &graph->edges[e];
+        in->gave_way = in->from >= next[graph->rank_of[in->from]];
+    }
+    return true;
+}
+
+static bool sort_passes(pass_graph *graph, int *next)
+{
+    int sorted = 0;
+    for (bool stuck = false; sorted < graph->pass_count;) {
+        int before = sorted;
+        for (int rank = 0; rank < graph->ranks; rank++)
+            while (next[rank] < graph->first_pass[rank + 1] &&
+                   can_run(graph, next, next[rank], stuck && sorted == before))
+                graph->order[sorted++] = next[rank]++;
+        if (stuck && sorted == before)
+            return false;
+        stuck = sorted == before;
+    }
+    return true;
+}
+
+/* For each pass, how many passes of `rank` must have ended by the time that it has. */
+static void count_ancestors(int *ancestors, const pass_graph *graph, int rank)
+{
+    for (int i = 0; i < graph->pass_count; i++) {
+        int pass = graph->order[i], first = graph->first_pass[graph->rank_of[pass]];
+        ancestors[pass] = graph->rank_of[pass] == rank ? pass - first + 1
+                          : pass > first               ? ancestors[pass - 1]
+                                                       : 0;
+        for (int e = graph->first_edge[pass]; e != NONE; e = graph->edges[e].next)
+            if (!graph->edges[e].gave_way)
+                ancestors[pass] = BT_MAX(ancestors[pass], ancestors[graph->edges[e].from]);
+    }
+}
+
+/* For each pass, how many passes of `rank` cannot start before it has. `heirs` starts at 0. */
+static void count_heirs(int *heirs, const pass_graph *graph, int rank)
+{
+    for (int i = graph->pass_count - 1; i >= 0; i--) {
+        int pass = graph->order[i], end = graph->first_pass[graph->rank_of[pass] + 1];
+        if (graph->rank_of[pass] == rank)
+            heirs[pass] = end - pass;
+        else if (pass + 1 < end)
+            heirs[pass] = BT_MAX(heirs[pass], heirs[pass + 1]);
+        for (int e = graph->first_edge[pass]; e != NONE; e = graph->edges[e].next)
+            if (!graph->edges[e].gave_way)
+                heirs[graph->edges[e].from] = BT_MAX(heirs[graph->edges[e].from], heirs[pass]);
+    }
+}
+
+static void list_own(bt_message **out, int *count, pass_graph *graph, int rank, bt_arena *arena)
+{
+    const bt_program *program = &graph->placement->plan->programs[rank];
+    int first = graph->first_pass[rank];
+    int *ancestors = BT_NEW(&graph->arena, int, graph->pass_count);
+    int *heirs = BT_NEW(&graph->arena, int, graph->pass_count);
+    if (!ancestors || !heirs)
+        return;
+    count_ancestors(ancestors, graph, rank);
+    count_heirs(heirs, graph, rank);
+    for (int e = 0; e < graph->edge_count; e++) {
+        const edge *hop = &graph->edges[e];
+        bool sends = graph->rank_of[hop->from] == rank;
+        if (hop->is_brake || (!sends && graph->rank_of[hop->to] != rank))
+            continue;
+        int place = (sends ? hop->from : hop->to) - first;
+        bt_message *message = BT_PUSH(arena, *out, *count);
+        if (!message)
+            return;
+        *message = (bt_message){
+            .tensor = hop->tensor,
+            .micro_batch = program->passes[place].micro_batch,
+            .is_gradient = hop->is_gradient,
+            .sends = sends,
+            .peer = graph->rank_of[sends ? hop->to : hop->from],
+            .number = e,
+            .posted_at = sends ? place + 1 : ancestors[hop->from],
+            .awaited_at = sends ? program->pass_count - heirs[hop->to] : place,
+        };
+    }
+}
+
+baton_status bt_list_messages(bt_message **out, int *count, const bt_placement *placement,
+                              const bt_workload *work, int rank, bt_arena *arena, baton_error *err)
+{
+    pass_graph graph = {.placement = placement};
+    baton_status status = BATON_OK;
+    *out = NULL;
+    *count = 0;
+    if (number_passes(&graph)) {
+        add_routes(&graph, work);
+        int *next = bt_arena_copy(&graph.arena, graph.first_pass, graph.ranks, sizeof(int));
+        if (next && sort_passes(&graph, next))
+            list_own(out, count, &graph, rank, arena);
+        else
+            status = bt_fail_input(err, "%s: the programs deadlock on this model",
+                                   placement->plan->source);
+    }
+    if (graph.arena.failed || arena->failed)
+        status = bt_fail_memory(err);
+    bt_arena_free(&graph.arena);
+    return status;
+}

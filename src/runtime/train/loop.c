@@ -1,0 +1,333 @@
+/* The steps of a run, and what happens between them. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/file.h"
+#include "runtime/train/survey.h"
+#include "runtime/train/trainer.h"
+
+enum { TRACED_STEP = 3, VALIDATIONS = 10 };
+
+/* By default a checkpoint comes this often, unless that would take over its share of the time. */
+#define CHECKPOINT_PERIOD 600.0
+#define CHECKPOINT_SHARE 0.02
+
+/* What any rank may ask for after a step. */
+typedef struct {
+    int64_t stop, out_of_time, checkpoint, failed;
+} votes;
+
+static baton_status load_batch(baton_trainer *trainer, baton_error *err)
+{
+    baton_team *team = trainer->team;
+    baton_status status = bt_feeder_fill(&trainer->feeder, trainer->progress.position,
+                                         trainer->options.global_batch, &trainer->samples, err);
+    if (trainer->data || team->size == 1)
+        return status;
+    /* Ranks with different samples would expect messages of different sizes. */
+    uint64_t own = bt_samples_hash(&trainer->samples, trainer->model), first = own;
+    baton_status shared = bt_team_broadcast(team, &first, sizeof first, 0, err);
+    if (status == BATON_OK && shared == BATON_OK && own != first)
+        status = bt_fail_input(err,
+                               "step %" PRId64 ": the data callback gave other samples than "
+                               "on rank 0",
+                               trainer->progress.step + 1);
+    return baton_team_agree(team, status, err);
+}
+
+static bool classifies(const baton_model *model)
+{
+    const bt_method *method = &model->methods[model->training_method];
+    const bt_model_layer *loss = &model->layers[method->losses[0]];
+    for (int i = 0; i < loss->layer.input_count; i++)
+        if (loss->layer.index_limits[i])
+            return true;
+    return false;
+}
+
+static double accuracy(const baton_trainer *trainer, int64_t correct, int64_t targets)
+{
+    return classifies(trainer->model) && targets ? (double)correct / (double)targets : NAN;
+}
+
+static void account_for(baton_trainer *trainer, double seconds, double tokens)
+{
+    const bt_activity_log *log = &trainer->engine->activity;
+    bt_rank_account *own = &trainer->accounts[trainer->team->rank];
+    /* The first step pays for cold caches and new connections. */
+    if (trainer->progress.step == trainer->first_step + 2) {
+        *own = (bt_rank_account){0};
+        trainer->timed_steps = 0;
+        trainer->timed_seconds = trainer->timed_tokens = 0;
+    }
+    own->compute_seconds += log->pass_seconds + log->update_seconds;
+    own->wait_seconds += log->wait_seconds;
+    own->sync_seconds += log->sync_seconds;
+    trainer->recent_seconds[trainer->timed_steps++ % BT_REMEMBERED_STEPS] = seconds;
+    trainer->timed_seconds += seconds;
+    trainer->timed_tokens += tokens;
+}
+
+static void describe_step(baton_trainer *trainer, const bt_routine_result *result, double seconds)
+{
+    const bt_samples *samples = &trainer->samples;
+    int64_t step = trainer->progress.step, steps = trainer->options.steps;
+    bool counts_tokens = trainer->model->sequence_length > 0;
+    double tokens = counts_tokens ? samples->offsets[samples->count] : samples->count;
+    account_for(trainer, seconds, tokens);
+    trainer->last = (baton_step){
+        .step = step,
+        .steps = steps,
+        .loss = result->loss,
+        .grad_norm = result->grad_norm,
+        .learning_rate = bt_optimizer_rate(trainer->optimizer, step),
+        .accuracy = accuracy(trainer, result->correct, result->targets),
+        .step_seconds = seconds,
+        .tokens_per_second = tokens / seconds,
+        .counts_tokens = counts_tokens,
+        .seconds_left =
+            trainer->timed_seconds / (double)trainer->timed_steps * (double)(steps - step),
+        .eval_loss = NAN,
+        .eval_accuracy = NAN,
+    };
+    if (result->targets == 0 && !trainer->has_warned_of_no_targets) {
+        bt_team_log(trainer->team,
+                    "warning: step %" PRId64 " has no targets: every label in its "
+                    "batch is masked",
+                    step);
+        trainer->has_warned_of_no_targets = true;
+    }
+}
+
+static baton_status take_step(baton_trainer *trainer, baton_error *err)
+{
+    bt_activity_log *log = &trainer->engine->activity;
+    int64_t step = trainer->progress.step + 1;
+    bt_routine_input input = {.samples = &trainer->samples, .step = step};
+    bt_routine_result result;
+    double start = bt_now();
+    baton_status status = load_batch(trainer, err);
+    if (status == BATON_OK)
+        status = bt_routine_run(trainer->routine, &input, &result, err);
+    if (status != BATON_OK)
+        return status;
+    if (!isfinite(result.loss) || !isfinite(result.grad_norm))
+        return bt_blame_non_finite(trainer->engine, step, result.loss, err);
+    status = bt_optimizer_step(trainer->optimizer, step, result.grad_norm, err);
+    double updated_at = bt_now();
+    if (status == BATON_OK)
+        status = bt_team_barrier(trainer->team, err);
+    if (status != BATON_OK)
+        return status;
+
+    double end = bt_now();
+    log->wait_seconds += end - updated_at;
+    trainer->progress.step = step;
+    trainer->progress.position += trainer->samples.count;
+    describe_step(trainer, &result, end - start);
+    return BATON_OK;
+}
+
+static bool is_traced(const baton_trainer *trainer, int64_t step)
+{
+    const baton_train_options *options = &trainer->options;
+    bool chosen = step == BT_MIN(trainer->first_step + TRACED_STEP, (int64_t)options->steps);
+    if (options->trace)
+        bt_step_list_has(&chosen, options->trace, step, NULL);
+    return chosen && options->out;
+}
+
+static baton_status save_trace(const baton_trainer *trainer, baton_error *err)
+{
+    char path[PATH_MAX];
+    if (!trainer->folder.held || !trainer->trace.text.length)
+        return BATON_OK;
+    return bt_trace_save(&trainer->trace, trainer->team,
+                         bt_path_join(path, trainer->options.out, "trace.json"), err);
+}
+
+static baton_status take_traced_step(baton_trainer *trainer, baton_error *err)
+{
+    bt_activity_log *log = &trainer->engine->activity;
+    int64_t step = trainer->progress.step + 1;
+    bool traced = is_traced(trainer, step);
+    *log = (bt_activity_log){.events = traced ? trainer->trace.events : NULL,
+                             .event_capacity = trainer->trace.capacity};
+    baton_status status = take_step(trainer, err);
+    log->events = NULL;
+    if (status != BATON_OK || !traced)
+        return status;
+    status = bt_trace_add_step(&trainer->trace, trainer->team, step, log->event_count, err);
+    if (status == BATON_OK && !is_traced(trainer, step + 1))
+        status = baton_team_agree(trainer->team, save_trace(trainer, err), err);
+    return status;
+}
+
+static baton_status validate(baton_trainer *trainer, baton_error *err)
+{
+    const baton_train_options *options = &trainer->options;
+    int64_t every =
+        options->eval_every ? options->eval_every : bt_ceil_div(options->steps, VALIDATIONS);
+    int64_t step = trainer->progress.step;
+    bt_evaluation result;
+    if (!trainer->evaluator || (step % every != 0 && step != options->steps))
+        return BATON_OK;
+    baton_status status = bt_evaluator_run(trainer->evaluator, &result, err);
+    trainer->last.eval_loss = result.loss;
+    trainer->last.eval_accuracy = accuracy(trainer, result.correct, result.targets);
+    if (status == BATON_OK && !isfinite(result.loss))
+        bt_team_log(trainer->team, "warning: step %" PRId64 ": the validation loss is not finite",
+                    step);
+    return status;
+}
+
+static baton_status log_metrics(baton_trainer *trainer, baton_error *err)
+{
+    const baton_step *last = &trainer->last;
+    const struct {
+        const char *key;
+        double value;
+        int digits;
+    } fields[] = {
+        {"loss", last->loss, 17},
+        {"grad_norm", last->grad_norm, 17},
+        {"step_seconds", last->step_seconds, 6},
+        {"tokens_per_second", last->tokens_per_second, 6},
+        {"learning_rate", last->learning_rate, 9},
+        {"accuracy", last->accuracy, 6},
+        {"eval_loss", last->eval_loss, 17},
+        {"eval_accuracy", last->eval_accuracy, 6},
+    };
+    char line[600];
+    size_t length = bt_format(line, sizeof line, "{\"step\": %" PRId64, last->step);
+    for (int i = 0; i < BT_COUNT(fields); i++)
+        if (isfinite(fields[i].value))
+            length += bt_format(line + length, sizeof line - length, ", \"%s\": %.*g",
+                                fields[i].key, fields[i].digits, fields[i].value);
+    bt_format(line + length, sizeof line - length, "%s}\n",
+              last->step == 1 ? ", \"format\": \"baton-metrics\", \"version\": 1" : "");
+    return bt_run_folder_log(&trainer->folder, BT_LOG_METRICS, line, err);
+}
+
+/* Collective, but a failure to write shows on rank 0 alone. */
+static baton_status log_statistics(baton_trainer *trainer, baton_error *err)
+{
+    int every = trainer->options.stats_every;
+    bt_buffer line = {0};
+    if (!every || trainer->progress.step % every != 0)
+        return BATON_OK;
+    baton_status status = bt_survey_line(&line, trainer->engine, trainer->progress.step, err);
+    if (status == BATON_OK && trainer->folder.held)
+        status = line.failed ? bt_fail_memory(err)
+                             : bt_run_folder_log(&trainer->folder, BT_LOG_STATS, line.data, err);
+    bt_buffer_free(&line);
+    return status;
+}
+
+static baton_status save_checkpoint(baton_trainer *trainer, baton_error *err)
+{
+    const baton_train_options *options = &trainer->options;
+    if (!options->out || !options->checkpoint_every ||
+        trainer->saved_step == trainer->progress.step)
+        return BATON_OK;
+    double start = bt_now();
+    /* The logs first, so that no checkpoint is ever ahead of them. */
+    baton_status status =
+        baton_team_agree(trainer->team, bt_run_folder_sync(&trainer->folder, err), err);
+    if (status == BATON_OK)
+        status =
+            bt_checkpoint_save(trainer->checkpoints, &trainer->progress, options->keep_checkpoints,
+                               trainer->engine, trainer->optimizer, err);
+    trainer->saved_step = trainer->progress.step;
+    trainer->saved_at = bt_now();
+    trainer->save_seconds = trainer->saved_at - start;
+    trainer->all_save_seconds += trainer->save_seconds;
+    return status;
+}
+
+static votes cast_votes(baton_trainer *trainer)
+{
+    const baton_train_options *options = &trainer->options;
+    double now = bt_now(),
+           period = fmax(CHECKPOINT_PERIOD, trainer->save_seconds / CHECKPOINT_SHARE);
+    /* Stops where one more step and a save would not fit. */
+    double end = now + trainer->last.step_seconds + trainer->save_seconds;
+    return (votes){
+        .stop = options->on_step && !options->on_step(options->context, &trainer->last),
+        .out_of_time = options->max_seconds > 0 && end - trainer->created_at > options->max_seconds,
+        .checkpoint = options->checkpoint_every > 0
+                          ? trainer->progress.step % options->checkpoint_every == 0
+                          : now - trainer->saved_at > period,
+    };
+}
+
+static baton_status finish_step(baton_trainer *trainer, baton_error *err)
+{
+    baton_status status = validate(trainer, err);
+    if (status != BATON_OK)
+        return status;
+    status = log_statistics(trainer, err);
+    if (status == BATON_OK)
+        status = log_metrics(trainer, err);
+    votes all = cast_votes(trainer);
+    all.failed = status != BATON_OK;
+    baton_status counted =
+        bt_team_sum(trainer->team, (int64_t *)&all, sizeof all / sizeof(int64_t), err);
+    if (counted != BATON_OK || all.failed)
+        return counted != BATON_OK ? counted : baton_team_agree(trainer->team, status, err);
+    if (trainer->progress.step < trainer->options.steps)
+        trainer->stopped_by = all.stop ? "request" : all.out_of_time ? "time limit" : NULL;
+    return all.checkpoint ? save_checkpoint(trainer, err) : BATON_OK;
+}
+
+static baton_status save_result(baton_trainer *trainer, baton_error *err)
+{
+    char path[PATH_MAX];
+    baton_status status = save_checkpoint(trainer, err);
+    if (status != BATON_OK || !trainer->options.out)
+        return status;
+    double start = bt_now();
+    bt_path_join(path, trainer->options.out, trainer->model->is_adapted ? "adapter" : "model");
+    status = bt_engine_save(trainer->engine, path, err);
+    trainer->all_save_seconds += bt_now() - start;
+    if (status == BATON_OK)
+        bt_team_log(trainer->team, "saved %s", path);
+    return status;
+}
+
+static baton_status close_accounts(baton_trainer *trainer, baton_error *err)
+{
+    baton_team *team = trainer->team;
+    trainer->accounts[team->rank].peak_bytes = bt_peak_resident_bytes();
+    baton_status status = bt_team_gather(team, trainer->accounts, sizeof *trainer->accounts, err);
+    if (status == BATON_OK && team->rank == 0)
+        bt_warn_of_straggler(trainer);
+    if (status == BATON_OK && trainer->folder.held) {
+        char path[PATH_MAX];
+        json_t *summary = bt_summary_to_json(trainer);
+        status =
+            bt_json_save(bt_path_join(path, trainer->options.out, "summary.json"), summary, 2, err);
+        json_decref(summary);
+    }
+    if (status == BATON_OK && is_traced(trainer, trainer->progress.step + 1))
+        status = save_trace(trainer, err);
+    return baton_team_agree(team, status, err);
+}
+
+baton_status baton_trainer_run(baton_trainer *trainer, baton_error *err)
+{
+    if (trainer->has_run)
+        return bt_fail_input(err, "a trainer runs only once");
+    baton_status status = BATON_OK;
+    trainer->has_run = true;
+    trainer->saved_at = bt_now();
+    while (status == BATON_OK && !trainer->stopped_by &&
+           trainer->progress.step < trainer->options.steps) {
+        status = take_traced_step(trainer, err);
+        if (status == BATON_OK)
+            status = finish_step(trainer, err);
+    }
+    if (status == BATON_OK)
+        status = save_result(trainer, err);
+    return status == BATON_OK ? close_accounts(trainer, err) : status;
+}

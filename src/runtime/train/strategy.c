@@ -1,0 +1,208 @@
+#include "runtime/train/strategy.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "runtime/measure/cache.h"
+#include "runtime/optimizer.h"
+#include "runtime/outline.h"
+
+/* Micro-batches beyond these sizes are no faster, and are priced by scaling. */
+enum { MEASURED_TOKENS = 4096, MEASURED_SAMPLES = 1024 };
+
+/* Rank 0 has the plan, and `status` says whether it got one. */
+static baton_status share_plan(bt_strategy *strategy, baton_team *team, baton_status status,
+                               baton_error *err)
+{
+    char *text = NULL;
+    if (status == BATON_OK && team->rank == 0 && team->size > 1) {
+        bt_buffer buffer = {0};
+        json_t *document = bt_plan_to_json(strategy->plan);
+        json_object_del(document, "inputs");
+        bt_json_print(&buffer, document, 0);
+        json_decref(document);
+        status = bt_buffer_take(&buffer, &text, err);
+    }
+    status = baton_team_agree(team, status, err);
+    if (status == BATON_OK && team->size > 1)
+        status = bt_team_share_text(team, &text, err);
+    if (status == BATON_OK && team->rank > 0)
+        status = bt_plan_parse(&strategy->plan, text, "the plan", err);
+    free(text);
+    return baton_team_agree(team, status, err);
+}
+
+static baton_status check_flags(const baton_plan *plan, const baton_train_options *options,
+                                baton_error *err)
+{
+    if (options->stages || options->schedule || options->recompute)
+        return bt_fail_input(err,
+                             "%s: a plan already fixes the stages, schedule and recomputation; "
+                             "leave out either it or those flags",
+                             plan->source);
+    if (options->global_batch && options->global_batch != plan->global_batch)
+        return bt_fail_input(err, "%s: is for a global batch of %d, not %d", plan->source,
+                             plan->global_batch, options->global_batch);
+    if (options->micro_batch && options->micro_batch != plan->micro_batch)
+        return bt_fail_input(err, "%s: is for micro-batches of %d, not %d", plan->source,
+                             plan->micro_batch, options->micro_batch);
+    return BATON_OK;
+}
+
+/* Finds a plan for another model or rank count before any time goes into measuring. */
+static baton_status check_stages(const baton_plan *plan, const baton_model *model, int ranks,
+                                 baton_error *err)
+{
+    if (plan->program_count && plan->program_count != ranks)
+        return bt_fail_input(err, "%s: is for %d ranks, but the job has %d", plan->source,
+                             plan->program_count, ranks);
+    baton_profile *outline = NULL;
+    int *stage_of = calloc((size_t)model->node_count, sizeof *stage_of);
+    baton_status status =
+        stage_of ? bt_model_outline(&outline, model, &(int){1}, 1, err) : bt_fail_memory(err);
+    if (status == BATON_OK)
+        status = bt_plan_locate(stage_of, plan, outline, ranks, err);
+    baton_profile_free(outline);
+    free(stage_of);
+    return status;
+}
+
+baton_status bt_strategy_read(bt_strategy *strategy, baton_team *team, const baton_model *model,
+                              baton_train_options *options, baton_error *err)
+{
+    baton_status status = BATON_OK;
+    int batches[] = {options->global_batch, options->micro_batch};
+    if (options->plan && team->rank == 0) {
+        status = baton_plan_load(&strategy->plan, options->plan, err);
+        if (status == BATON_OK)
+            status = check_flags(strategy->plan, options, err);
+        if (status == BATON_OK)
+            status = check_stages(strategy->plan, model, team->size, err);
+        if (status == BATON_OK) {
+            batches[0] = strategy->plan->global_batch;
+            batches[1] = strategy->plan->micro_batch;
+        }
+    }
+    status = baton_team_agree(team, status, err);
+    if (status == BATON_OK)
+        status = bt_team_broadcast(team, batches, sizeof batches, 0, err);
+    if (status == BATON_OK && options->plan) {
+        options->global_batch = batches[0];
+        options->micro_batch = batches[1];
+    }
+    return status;
+}
+
+/* The other ranks on rank 0's machine measure too, and drop their results: in training they will
+ * compete for its caches and memory just the same. */
+static baton_status get_profile(bt_strategy *strategy, double *unit_flops, baton_team *team,
+                                const baton_model *model, const baton_measure_options *measuring,
+                                baton_error *err)
+{
+    uint64_t key = bt_profile_key(team, model, measuring);
+    double flops_now = *unit_flops;
+    if (team->rank == 0)
+        strategy->profile = bt_recall_profile(key, unit_flops);
+    bool recalled = strategy->profile != NULL;
+    baton_status status = bt_team_broadcast(team, &recalled, sizeof recalled, 0, err);
+    if (status != BATON_OK || recalled)
+        return status;
+
+    const bt_member *own = &team->members[team->rank];
+    bt_team_log(team, "measuring the model's layers");
+    if (team->rank == 0 || (own->machine == team->members[0].machine && !own->share.shared))
+        status = baton_profile_measure(&strategy->profile, team, model, measuring, err);
+    *unit_flops = flops_now;
+    if (status == BATON_OK && team->rank == 0)
+        bt_remember_profile(key, strategy->profile, flops_now);
+    return baton_team_agree(team, status, err);
+}
+
+static baton_status find_plan(bt_strategy *strategy, const baton_train_options *options,
+                              baton_error *err)
+{
+    baton_plan_options search;
+    baton_plan_options_init(&search, sizeof search);
+    search.optimizer_scale = 2 + bt_optimizer_state_count(options->optimizer);
+    if (strategy->plan) {
+        baton_status status =
+            baton_plan_price(strategy->plan, strategy->profile, strategy->cluster, &search, err);
+        return status == BATON_OK ? baton_plan_check_memory(strategy->plan, strategy->cluster, err)
+                                  : status;
+    }
+    search.global_batch = options->global_batch;
+    search.micro_batch = options->micro_batch;
+    search.stages = options->stages;
+    search.use_all_devices = options->stages > 0;
+    search.schedule = options->schedule ? options->schedule : search.schedule;
+    search.recompute = options->recompute ? options->recompute : search.recompute;
+    return baton_plan_search(&strategy->plan, strategy->profile, strategy->cluster, &search, err);
+}
+
+static baton_status plan_on_first_rank(bt_strategy *strategy, const baton_team *team,
+                                       const bt_reading *readings, double unit_flops,
+                                       const baton_train_options *options, baton_error *err)
+{
+    baton_status status =
+        bt_cluster_from_readings(&strategy->cluster, team, readings, unit_flops, err);
+    if (status != BATON_OK)
+        return status;
+    strategy->profile->device_overhead_bytes = readings[0].resident_bytes;
+    for (int rank = 0; options->memory_limit > 0 && rank < team->size; rank++) {
+        bt_device *device = &strategy->cluster->devices[rank];
+        device->memory = fmin(device->memory, options->memory_limit);
+    }
+    return find_plan(strategy, options, err);
+}
+
+baton_status bt_strategy_settle(bt_strategy *strategy, baton_team *team, const baton_model *model,
+                                const baton_train_options *options, int typical_length,
+                                baton_error *err)
+{
+    int worth_measuring =
+        typical_length ? BT_MAX(MEASURED_TOKENS / typical_length, 2) : MEASURED_SAMPLES;
+    baton_measure_options measuring = {
+        .size = sizeof measuring,
+        .largest_batch = BT_MIN(options->global_batch, worth_measuring),
+        .only_batch = options->micro_batch,
+        .typical_length = typical_length,
+        .optimizer_state = bt_optimizer_state_count(options->optimizer),
+    };
+    bt_reading *readings = calloc((size_t)team->size, sizeof *readings);
+    baton_status status = baton_team_agree(team, readings ? BATON_OK : bt_fail_memory(err), err);
+    if (status == BATON_OK && readings)
+        status = bt_probe(readings, team, err);
+    if (status == BATON_OK && readings) {
+        if (team->rank == 0)
+            bt_steady_readings(readings, team);
+        double unit_flops = readings[0].flops;
+        status = get_profile(strategy, &unit_flops, team, model, &measuring, err);
+        if (status == BATON_OK && team->rank == 0)
+            status = plan_on_first_rank(strategy, team, readings, unit_flops, options, err);
+        status = share_plan(strategy, team, status, err);
+    }
+    free(readings);
+    return status;
+}
+
+baton_status bt_strategy_save(const bt_strategy *strategy, const char *folder, baton_error *err)
+{
+    char path[PATH_MAX];
+    baton_status status =
+        baton_profile_save(strategy->profile, bt_path_join(path, folder, "profile.json"), err);
+    if (status == BATON_OK)
+        status =
+            baton_cluster_save(strategy->cluster, bt_path_join(path, folder, "cluster.json"), err);
+    if (status == BATON_OK)
+        status = baton_plan_save(strategy->plan, bt_path_join(path, folder, "plan.json"), err);
+    return status;
+}
+
+void bt_strategy_free(bt_strategy *strategy)
+{
+    baton_plan_free(strategy->plan);
+    baton_profile_free(strategy->profile);
+    baton_cluster_free(strategy->cluster);
+    *strategy = (bt_strategy){0};
+}

@@ -1,0 +1,332 @@
+/* Sets a run up. All that can be refused is refused before the folder changes. */
+#include "runtime/train/trainer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/file.h"
+#include "runtime/train/settings.h"
+
+enum { MOST_BATCH_POSITIONS = INT32_MAX };
+
+static const baton_train_options defaults = {
+    .size = sizeof defaults, .checkpoint_every = -1, .keep_checkpoints = 2};
+
+void baton_train_options_init(baton_train_options *options, size_t size)
+{
+    bt_options_init(options, size, &defaults);
+}
+
+static bool trains_something(const baton_model *model)
+{
+    for (int param = 0; param < model->param_count; param++)
+        if (model->params[param].trainable)
+            return true;
+    return false;
+}
+
+static baton_status check_options(const baton_train_options *o, const baton_model *model,
+                                  baton_error *err)
+{
+    if (model->training_method < 0 || !trains_something(model))
+        return bt_fail_input(err, "%s: has no %s, so it cannot be trained", model->source,
+                             model->training_method < 0 ? "loss layer" : "trainable weight");
+    if (!o->data == !o->get_sample)
+        return bt_fail_input(err, "training needs either data files or a data callback");
+    if (o->steps < 0 || o->epochs < 0 || o->global_batch < 0 || o->micro_batch < 0 ||
+        o->sample_count < 0 || o->eval_every < 0 || o->eval_samples < 0 || o->stats_every < 0 ||
+        o->keep_checkpoints < 1)
+        return bt_fail_input(err, "a count in the training options is out of range");
+    if (!o->steps == !o->epochs)
+        return bt_fail_input(err, "give either --steps or --epochs");
+    if (o->epochs && o->get_sample && !o->sample_count)
+        return bt_fail_input(err, "epochs need the number of samples");
+    if (!o->global_batch && !o->plan)
+        return bt_fail_input(err, "--global-batch is required where no plan gives it");
+    if (o->micro_batch && o->global_batch % o->micro_batch != 0)
+        return bt_fail_input(err, "a global batch of %d does not divide into micro-batches of %d",
+                             o->global_batch, o->micro_batch);
+    if (!o->out && (o->resume || o->trace || o->stats_every))
+        return bt_fail_input(err, "resuming, tracing and statistics need a folder");
+    if (!o->eval_data && (o->eval_every || o->eval_samples))
+        return bt_fail_input(err, "--eval-every and --eval-samples need --eval-data");
+    return o->trace ? bt_step_list_has(&(bool){false}, o->trace, 1, err) : BATON_OK;
+}
+
+/* Collective. Ranks with other options would part ways before they could compare anything else. */
+static baton_status check_same_course(const baton_train_options *o, baton_team *team,
+                                      baton_error *err)
+{
+    json_t *course = json_pack(
+        "{s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:o, s:b, s:b, s:b, s:b, s:b, s:b}", "steps", o->steps,
+        "epochs", o->epochs, "micro_batch", o->micro_batch, "eval_every", o->eval_every,
+        "eval_samples", o->eval_samples, "checkpoint_every", o->checkpoint_every, "stats_every",
+        o->stats_every, "trace", bt_json_text(o->trace), "out", o->out != NULL, "plan",
+        o->plan != NULL, "data", o->data != NULL, "eval_data", o->eval_data != NULL, "resume",
+        o->resume, "allow_changes", o->allow_changes);
+    baton_status status = bt_settings_check_ranks(course, team, err);
+    json_decref(course);
+    return status;
+}
+
+static baton_status open_data(bt_dataset **out, baton_trainer *trainer,
+                              const baton_data_options *options, const char *role, baton_error *err)
+{
+    const baton_model *model = trainer->model;
+    if (!options)
+        return BATON_OK;
+    baton_status status = baton_team_agree(
+        trainer->team, bt_dataset_open(out, options, model, model->training_method, err), err);
+    if (status != BATON_OK)
+        return status;
+    bt_team_log(trainer->team, "%s: %s", role, bt_dataset_summary(*out));
+    if (bt_dataset_warning(*out))
+        bt_team_log(trainer->team, "warning: %s", bt_dataset_warning(*out));
+    return BATON_OK;
+}
+
+/* Not collective. */
+static baton_status settle_run(baton_trainer *trainer, baton_error *err)
+{
+    baton_train_options *options = &trainer->options;
+    trainer->feeder = (bt_feeder){trainer->model, options, trainer->data};
+    if (options->epochs) {
+        double steps = ceil((double)bt_feeder_size(&trainer->feeder) * options->epochs /
+                            options->global_batch);
+        options->steps = (int)fmin(steps, INT32_MAX);
+    }
+    if ((int64_t)options->global_batch * trainer->model->sequence_length > MOST_BATCH_POSITIONS)
+        return bt_fail_input(
+            err, "a batch of %d samples of %d tokens is over the limit of %d tokens",
+            options->global_batch, trainer->model->sequence_length, MOST_BATCH_POSITIONS);
+    trainer->accounts = BT_NEW(&trainer->arena, bt_rank_account, trainer->team->size);
+    baton_status status = bt_samples_create(&trainer->samples, trainer->model,
+                                            options->global_batch, &trainer->arena, err);
+    if (status == BATON_OK)
+        status = bt_settings_create(&trainer->progress.settings, &trainer->feeder, err);
+    return status == BATON_OK && !trainer->accounts ? bt_fail_memory(err) : status;
+}
+
+static baton_status check_same_files(baton_trainer *trainer, baton_error *err)
+{
+    json_t *files = json_copy(trainer->progress.settings);
+    if (trainer->eval_data)
+        bt_json_put(&files, "eval_data",
+                    json_sprintf("%016" PRIx64, bt_dataset_fingerprint(trainer->eval_data)));
+    baton_status status = bt_settings_check_ranks(files, trainer->team, err);
+    json_decref(files);
+    return status;
+}
+
+static baton_status read_inputs(baton_trainer *trainer, baton_error *err)
+{
+    baton_team *team = trainer->team;
+    baton_train_options *options = &trainer->options;
+    baton_status status = check_options(options, trainer->model, err);
+    if (status == BATON_OK)
+        status = bt_optimizer_settle(&trainer->optimizer_options, options->optimizer, err);
+    options->optimizer = &trainer->optimizer_options;
+    status = baton_team_agree(team, status, err);
+    if (status == BATON_OK)
+        status = check_same_course(options, team, err);
+    if (status == BATON_OK)
+        status = bt_strategy_read(&trainer->strategy, team, trainer->model, options, err);
+    if (status == BATON_OK)
+        status = open_data(&trainer->data, trainer, options->data, "data", err);
+    if (status == BATON_OK)
+        status = open_data(&trainer->eval_data, trainer, options->eval_data, "validation", err);
+    if (status == BATON_OK)
+        status = baton_team_agree(team, settle_run(trainer, err), err);
+    return status == BATON_OK ? check_same_files(trainer, err) : status;
+}
+
+/* Not collective, but the same on every rank. */
+static baton_status accept_checkpoint(baton_trainer *trainer, const bt_checkpoint *checkpoint,
+                                      baton_error *err)
+{
+    char changes[700];
+    const bt_progress *saved = &checkpoint->progress;
+    bt_settings_compare(changes, sizeof changes, saved->settings, trainer->progress.settings, "was",
+                        "and is now");
+    if (changes[0] && !trainer->options.allow_changes)
+        return bt_fail_input(err,
+                             "%s: resuming would change the result: %s. Add --allow-changes if "
+                             "that is meant",
+                             checkpoint->path, changes);
+    if (changes[0])
+        bt_team_log(trainer->team, "warning: settings have changed: %s", changes);
+    if (saved->step > trainer->options.steps)
+        return bt_fail_input(err, "%s: is already past step %d; --steps is the total",
+                             checkpoint->path, trainer->options.steps);
+    trainer->first_step = trainer->saved_step = trainer->progress.step = saved->step;
+    trainer->progress.position = saved->position;
+    bt_team_log(trainer->team, "resuming after step %" PRId64 ", from %s", saved->step,
+                checkpoint->path);
+    return BATON_OK;
+}
+
+static baton_status open_folder(baton_trainer *trainer, bt_checkpoint *checkpoint, baton_error *err)
+{
+    baton_team *team = trainer->team;
+    const baton_train_options *options = &trainer->options;
+    bt_path_join(trainer->checkpoints, options->out, "checkpoints");
+    baton_status status = bt_run_folder_open(&trainer->folder, team, options->out, options->resume,
+                                             options->resume || options->checkpoint_every, err);
+    if (status == BATON_OK && options->resume)
+        status = bt_checkpoint_find(checkpoint, trainer->checkpoints, team, err);
+    if (status != BATON_OK || !options->resume)
+        return status;
+    if (checkpoint->manifest)
+        return accept_checkpoint(trainer, checkpoint, err);
+    if (team->rank == 0 && bt_run_folder_has_result(&trainer->folder))
+        status = bt_fail_input(err, "%s: holds a finished run, but no checkpoint to resume",
+                               options->out);
+    else
+        bt_team_log(team, "no checkpoint yet, so starting at step 1");
+    return baton_team_agree(team, status, err);
+}
+
+/* The mean length of the first samples, rounded so that similar data shares a cached profile. */
+static int typical_length(baton_trainer *trainer)
+{
+    enum { SAMPLED = 512, LEVELS = 32 };
+    int limit = trainer->model->sequence_length, batch = trainer->options.global_batch, seen = 0;
+    double positions = 0;
+    if (!trainer->data || limit == 0)
+        return limit;
+    for (; seen < SAMPLED; seen += batch) {
+        bt_feeder_fill(&trainer->feeder, seen, batch, &trainer->samples, NULL);
+        positions += trainer->samples.offsets[batch];
+    }
+    return (int)ceil(ceil(positions / seen / limit * LEVELS) * limit / LEVELS);
+}
+
+/* Buffers are as long as the model's limit, so data that never reaches it gets a lower one. */
+static baton_status fit_model_to_data(baton_trainer *trainer, baton_error *err)
+{
+    int longest = trainer->data ? bt_dataset_longest(trainer->data) : 0;
+    if (longest && trainer->eval_data)
+        longest = BT_MAX(longest, bt_dataset_longest(trainer->eval_data));
+    if (longest == 0 || longest >= trainer->model->sequence_length)
+        return BATON_OK;
+    baton_status status = bt_model_shorten(&trainer->shortened, trainer->model, longest, err);
+    if (status == BATON_OK)
+        trainer->model = trainer->shortened;
+    return baton_team_agree(trainer->team, status, err);
+}
+
+static void log_plan(const baton_trainer *trainer)
+{
+    const bt_strategy *strategy = &trainer->strategy;
+    char *text, *rest;
+    if (trainer->team->rank > 0 ||
+        baton_plan_describe(&text, strategy->plan, strategy->profile, strategy->cluster,
+                            BATON_PLAN_BRIEF, NULL) != BATON_OK)
+        return;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        bt_team_log(trainer->team, "%s", line);
+    baton_string_free(text);
+}
+
+static baton_status build_engine(baton_trainer *trainer, bool resumes, baton_error *err)
+{
+    const baton_train_options *options = &trainer->options;
+    const baton_model *model = trainer->model;
+    bt_engine_options engine = {.seed = options->seed, .with_gradients = true, .resumes = resumes};
+    bt_routine_options training = {model->training_method, .backward = true, .dropout = true};
+    bt_evaluator_options validation = {.model = model,
+                                       .dataset = trainer->eval_data,
+                                       .method = model->training_method,
+                                       .batch = options->global_batch,
+                                       .max_samples = options->eval_samples};
+    baton_status status = bt_engine_create(&trainer->engine, trainer->team, model,
+                                           trainer->strategy.plan, &engine, err);
+    if (status == BATON_OK)
+        status = bt_routine_create(&trainer->routine, trainer->engine, &training, err);
+    if (status == BATON_OK)
+        status = bt_optimizer_create(&trainer->optimizer, trainer->engine, options->optimizer,
+                                     options->steps, err);
+    if (status == BATON_OK && trainer->eval_data)
+        status = bt_evaluator_create(&trainer->evaluator, trainer->team, trainer->engine,
+                                     &validation, err);
+    if (status == BATON_OK)
+        status = bt_trace_prepare(&trainer->trace, trainer->team,
+                                  bt_routine_event_count(trainer->routine), err);
+    return status;
+}
+
+static baton_status begin_in_folder(baton_trainer *trainer, const bt_checkpoint *checkpoint,
+                                    baton_error *err)
+{
+    baton_status status = BATON_OK;
+    if (checkpoint->manifest)
+        status = bt_checkpoint_load(checkpoint, trainer->checkpoints, trainer->engine,
+                                    trainer->optimizer, err);
+    if (status == BATON_OK)
+        status = bt_run_folder_rewind(&trainer->folder, trainer->progress.step, err);
+    if (status == BATON_OK && trainer->folder.held)
+        status = bt_strategy_save(&trainer->strategy, trainer->options.out, err);
+    return baton_team_agree(trainer->team, status, err);
+}
+
+static baton_status set_up(baton_trainer *trainer, baton_error *err)
+{
+    bt_checkpoint checkpoint = {.manifest = NULL};
+    baton_status status = read_inputs(trainer, err);
+    if (status == BATON_OK && trainer->options.out)
+        status = open_folder(trainer, &checkpoint, err);
+    if (status == BATON_OK) {
+        bt_team_introduce(trainer->team);
+        status = fit_model_to_data(trainer, err);
+    }
+    if (status == BATON_OK)
+        status = bt_strategy_settle(&trainer->strategy, trainer->team, trainer->model,
+                                    &trainer->options, typical_length(trainer), err);
+    if (status == BATON_OK) {
+        log_plan(trainer);
+        status = build_engine(trainer, checkpoint.manifest != NULL, err);
+    }
+    if (status == BATON_OK)
+        status = begin_in_folder(trainer, &checkpoint, err);
+    json_decref(checkpoint.manifest);
+    return status;
+}
+
+baton_status baton_trainer_create(baton_trainer **out, baton_team *team, const baton_model *model,
+                                  const baton_train_options *options, baton_error *err)
+{
+    bt_arena arena = {0};
+    baton_trainer *trainer = BT_NEW(&arena, baton_trainer, 1);
+    baton_status status = baton_team_agree(team, trainer ? BATON_OK : bt_fail_memory(err), err);
+    if (trainer) {
+        *trainer = (baton_trainer){.arena = arena,
+                                   .team = team,
+                                   .model = model,
+                                   .options = defaults,
+                                   .created_at = bt_now()};
+        bt_options_copy(&trainer->options, options);
+        if (status == BATON_OK)
+            status = set_up(trainer, err);
+    }
+    *out = status == BATON_OK ? trainer : NULL;
+    if (status != BATON_OK)
+        baton_trainer_free(trainer);
+    return status;
+}
+
+void baton_trainer_free(baton_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    bt_trace_free(&trainer->trace);
+    bt_evaluator_free(trainer->evaluator);
+    bt_optimizer_free(trainer->optimizer);
+    bt_engine_free(trainer->engine);
+    bt_strategy_free(&trainer->strategy);
+    bt_run_folder_close(&trainer->folder);
+    bt_dataset_free(trainer->data);
+    bt_dataset_free(trainer->eval_data);
+    baton_model_free(trainer->shortened);
+    json_decref(trainer->progress.settings);
+    bt_arena_free(&trainer->arena);
+}

@@ -1,0 +1,59 @@
+/* The state of a training run: trainer.c builds it, loop.c runs it, summary.c reports on it. */
+#ifndef BT_RUNTIME_TRAIN_TRAINER_H
+#define BT_RUNTIME_TRAIN_TRAINER_H
+
+#include "runtime/engine_state.h"
+#include "runtime/evaluate.h"
+#include "runtime/train/checkpoint.h"
+#include "runtime/train/feeder.h"
+#include "runtime/train/run_folder.h"
+#include "runtime/train/strategy.h"
+#include "runtime/train/trace.h"
+
+enum { BT_REMEMBERED_STEPS = 512 };
+
+/* How one rank's steps went. */
+typedef struct {
+    double compute_seconds, wait_seconds, sync_seconds; /* over all the timed steps */
+    double peak_bytes;
+} bt_rank_account;
+
+struct baton_trainer {
+    bt_arena arena;
+    baton_team *team;
+    const baton_model *model;
+    baton_model *shortened; /* what `model` points to where no sample needs the whole length */
+    baton_train_options options;
+    baton_optimizer_options optimizer_options;
+    bt_dataset *data, *eval_data;
+    bt_feeder feeder;
+    bt_samples samples;
+    bt_run_folder folder;
+    char checkpoints[PATH_MAX];
+    bt_strategy strategy;
+    bt_engine *engine;
+    bt_routine *routine;
+    bt_optimizer *optimizer;
+    bt_evaluator *evaluator;
+    bt_trace trace;
+
+    bt_progress progress;
+    int64_t first_step, saved_step; /* where this run began, and its newest checkpoint */
+    double created_at, saved_at, save_seconds, all_save_seconds;
+    bool has_run, has_warned_of_no_targets;
+    const char *stopped_by; /* NULL if it ran to the end */
+    baton_step last;
+
+    /* The first step of several is not timed. */
+    int64_t timed_steps;
+    double recent_seconds[BT_REMEMBERED_STEPS], timed_seconds, timed_tokens;
+    bt_rank_account *accounts; /* by rank */
+};
+
+/* The summary as summary.json holds it. For rank 0, after a run. NULL if memory ran out. */
+json_t *bt_summary_to_json(const baton_trainer *trainer);
+
+/* Logs a warning if one rank computed much more slowly than was predicted for it. */
+void bt_warn_of_straggler(const baton_trainer *trainer);
+
+#endif

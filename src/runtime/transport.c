@@ -1,0 +1,441 @@
+#include "runtime/transport.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/common.h"
+#include "base/units.h"
+
+/* MPI counts are ints, so a larger message goes as several. */
+enum { LARGEST_PART = 1 << 30 };
+
+/* A rank that has waited a while asks its peer for a sign of life. So only a silent rank runs into
+ * the timeout, and never one that is slow or waits for a third. */
+enum { PULSE_QUESTION, PULSE_ANSWER };
+static const int pulses[] = {PULSE_QUESTION, PULSE_ANSWER};
+#define QUESTIONS_PER_TIMEOUT 8
+
+#define SPIN_SECONDS 2e-3
+#define SHORTEST_NAP 30e-6
+#define LONGEST_NAP 500e-6
+/* Socket buffers need emptying often; shared memory mostly moves when the receiver asks. */
+#define NETWORK_POLL_PERIOD 1e-3
+#define LOCAL_POLL_PERIOD 5e-3
+/* A poll that used this much processor time moved data, and there may be more. */
+#define FRUITFUL_POLL_SECONDS 25e-6
+
+typedef struct {
+    double heard_at;
+    bool owes_answer;
+} peer_state;
+
+struct bt_transport {
+    MPI_Comm comm;
+    int rank, size, numbers_per_channel;
+    int *comm_rank;    /* by our rank */
+    peer_state *peers; /* by the communicator's rank */
+    double timeout_seconds, spin_seconds, poll_period;
+    bool asks_questions;
+
+    pthread_mutex_t lock; /* guards MPI and all below; recursive, since tasks post */
+    bt_transfer *pending;
+    bt_transport_task *task;
+    void *task_context;
+    int task_state;
+    MPI_Request pulse_request;
+    int pulse;
+    atomic_bool failed;
+    baton_error failure;
+
+    pthread_t thread;
+    atomic_bool thread_runs;
+};
+
+static void nap(double seconds)
+{
+    nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, NULL);
+}
+
+/* Releases pending transfers, whose owners are about to free them. */
+static void break_down(bt_transport *transport)
+{
+    for (bt_transfer *transfer = transport->pending; transfer; transfer = transfer->next)
+        if (!transfer->sends && transfer->request != MPI_REQUEST_NULL)
+            MPI_Cancel(&transfer->request);
+    transport->pending = NULL;
+    transport->failed = true;
+}
+
+static bool succeeded(bt_transport *transport, int code)
+{
+    if (code != MPI_SUCCESS && !transport->failed) {
+        char text[MPI_MAX_ERROR_STRING];
+        int length;
+        MPI_Error_string(code, text, &length);
+        bt_error_set(&transport->failure, BATON_ESYSTEM, "MPI failed on rank %d: %s",
+                     transport->rank, text);
+        break_down(transport);
+    }
+    return code == MPI_SUCCESS;
+}
+
+static int next_part(const bt_transfer *transfer)
+{
+    return (int)BT_MIN(transfer->bytes - transfer->moved, (size_t)LARGEST_PART);
+}
+
+static bool start_part(bt_transport *transport, bt_transfer *transfer)
+{
+    char *at = (char *)transfer->data + transfer->moved;
+    int peer = transport->comm_rank[transfer->peer], bytes = next_part(transfer);
+    int tag = transfer->number % transport->numbers_per_channel * BT_CHANNEL_COUNT +
+              (int)transfer->channel;
+    MPI_Request *request = &transfer->request;
+    return succeeded(transport,
+                     transfer->sends
+                         ? MPI_Issend(at, bytes, MPI_BYTE, peer, tag, transport->comm, request)
+                         : MPI_Irecv(at, bytes, MPI_BYTE, peer, tag, transport->comm, request));
+}
+
+void bt_transport_post(bt_transport *transport, bt_transfer *transfer)
+{
+    pthread_mutex_lock(&transport->lock);
+    transfer->done = false;
+    transfer->moved = 0;
+    transfer->posted_at = bt_now();
+    if (!transport->failed && start_part(transport, transfer)) {
+        transfer->next = transport->pending;
+        transport->pending = transfer;
+    }
+    pthread_mutex_unlock(&transport->lock);
+}
+
+static void send_pulse(bt_transport *transport, int comm_rank, int kind)
+{
+    MPI_Request request;
+    if (succeeded(transport, MPI_Isend(&pulses[kind], 1, MPI_INT, comm_rank, BT_CHANNEL_PULSE,
+                                       transport->comm, &request)))
+        MPI_Request_free(&request);
+}
+
+static void listen_for_pulse(bt_transport *transport)
+{
+    succeeded(transport, MPI_Irecv(&transport->pulse, 1, MPI_INT, MPI_ANY_SOURCE, BT_CHANNEL_PULSE,
+                                   transport->comm, &transport->pulse_request));
+}
+
+static void serve_pulse(bt_transport *transport)
+{
+    int arrived;
+    MPI_Status status;
+    if (!succeeded(transport, MPI_Test(&transport->pulse_request, &arrived, &status)) || !arrived)
+        return;
+    transport->peers[status.MPI_SOURCE].heard_at = bt_now();
+    if (transport->pulse == PULSE_QUESTION)
+        send_pulse(transport, status.MPI_SOURCE, PULSE_ANSWER);
+    else
+        transport->peers[status.MPI_SOURCE].owes_answer = false;
+    listen_for_pulse(transport);
+}
+
+/* Clears the request of each finished part. Tests go in batches, since each costs a system call. */
+static void test_pending(bt_transport *transport)
+{
+    enum { BATCH = 128 };
+    for (bt_transfer *first = transport->pending; first;) {
+        MPI_Request requests[BATCH];
+        int count = 0, finished, which[BATCH];
+        for (const bt_transfer *at = first; at && count < BATCH; at = at->next)
+            requests[count++] = at->request;
+        int code = MPI_Testsome(count, requests, &finished, which, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < count; i++, first = first->next)
+            first->request = requests[i];
+        if (!succeeded(transport, code))
+            return;
+    }
+}
+
+static void collect_finished(bt_transport *transport)
+{
+    test_pending(transport);
+    for (bt_transfer **link = &transport->pending; *link;) {
+        bt_transfer *transfer = *link;
+        if (transfer->request != MPI_REQUEST_NULL) {
+            link = &transfer->next;
+            continue;
+        }
+        transfer->moved += (size_t)next_part(transfer);
+        transfer->done_at = bt_now();
+        transport->peers[transport->comm_rank[transfer->peer]].heard_at = transfer->done_at;
+        if (transfer->moved == transfer->bytes) {
+            *link = transfer->next;
+            transfer->done = true;
+        } else if (!start_part(transport, transfer)) {
+            return;
+        }
+    }
+}
+
+static void poll_locked(bt_transport *transport)
+{
+    if (transport->size > 1 && !transport->failed)
+        serve_pulse(transport);
+    collect_finished(transport);
+    if (transport->task && !transport->failed)
+        transport->task_state = transport->task(transport->task_context);
+}
+
+void bt_transport_poll(bt_transport *transport)
+{
+    if (pthread_mutex_trylock(&transport->lock) != 0)
+        return;
+    poll_locked(transport);
+    pthread_mutex_unlock(&transport->lock);
+}
+
+static double thread_seconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+static void *keep_polling(void *context)
+{
+    enum { LONGEST_BURST = 16 };
+    bt_transport *transport = context;
+    while (transport->thread_runs) {
+        nap(transport->poll_period);
+        for (int i = 0; i < LONGEST_BURST; i++) {
+            double before = thread_seconds();
+            bt_transport_poll(transport);
+            if (thread_seconds() - before < FRUITFUL_POLL_SECONDS)
+                break;
+        }
+    }
+    return NULL;
+}
+
+static void check_on_peer(bt_transport *transport, int rank, double since, const char *what)
+{
+    int comm_rank = transport->comm_rank[rank];
+    peer_state *peer = &transport->peers[comm_rank];
+    double silence = bt_now() - BT_MAX(since, peer->heard_at);
+    if (silence > transport->timeout_seconds) {
+        bt_error_set(&transport->failure, BATON_ESYSTEM,
+                     "rank %d waited %s for rank %d to %s, with no sign of life: rank %d is dead, "
+                     "stopped or unreachable",
+                     transport->rank, bt_show_seconds(transport->timeout_seconds).text, rank, what,
+                     rank);
+        break_down(transport);
+    } else if (silence > transport->timeout_seconds / QUESTIONS_PER_TIMEOUT && !peer->owes_answer &&
+               transport->asks_questions) {
+        peer->owes_answer = true;
+        send_pulse(transport, comm_rank, PULSE_QUESTION);
+    }
+}
+
+/* `awaited` runs under the lock, and answers like a task. */
+static baton_status wait_until(bt_transport *transport, bt_transport_task *awaited, void *context,
+                               const char *what, baton_error *err)
+{
+    double start = bt_now(), since = start;
+    for (int last_peer = BT_TASK_FINISHED;;) {
+        pthread_mutex_lock(&transport->lock);
+        poll_locked(transport);
+        int peer = awaited(context);
+        if (peer != last_peer)
+            since = bt_now();
+        last_peer = peer;
+        if (peer >= 0 && !transport->failed)
+            check_on_peer(transport, peer, since, what);
+        pthread_mutex_unlock(&transport->lock);
+
+        if (transport->failed)
+            return bt_fail(err, BATON_ESYSTEM, "%s", transport->failure.message);
+        if (peer == BT_TASK_FINISHED)
+            return BATON_OK;
+        double waited = bt_now() - start;
+        if (waited < transport->spin_seconds)
+            sched_yield();
+        else
+            nap(BT_MIN(SHORTEST_NAP + waited / 200, LONGEST_NAP));
+    }
+}
+
+static int awaited_by_transfer(void *context)
+{
+    const bt_transfer *transfer = context;
+    return transfer->done ? BT_TASK_FINISHED : transfer->peer;
+}
+
+baton_status bt_transport_wait(bt_transport *transport, const bt_transfer *transfer,
+                               const char *what, baton_error *err)
+{
+    if (transfer->done && !transport->failed)
+        return BATON_OK;
+    return wait_until(transport, awaited_by_transfer, (void *)transfer, what, err);
+}
+
+void bt_transport_begin_task(bt_transport *transport, bt_transport_task *advance, void *context)
+{
+    pthread_mutex_lock(&transport->lock);
+    transport->task = advance;
+    transport->task_context = context;
+    transport->task_state = BT_TASK_WAITS_HERE;
+    poll_locked(transport);
+    pthread_mutex_unlock(&transport->lock);
+}
+
+static int awaited_by_task(void *context)
+{
+    return ((bt_transport *)context)->task_state;
+}
+
+baton_status bt_transport_finish_task(bt_transport *transport, const char *what, baton_error *err)
+{
+    baton_status status = wait_until(transport, awaited_by_task, transport, what, err);
+    pthread_mutex_lock(&transport->lock);
+    transport->task = NULL;
+    pthread_mutex_unlock(&transport->lock);
+    return status;
+}
+
+static int awaited_for_answer(void *context)
+{
+    const bt_transport *transport = context;
+    for (int rank = 0; rank < transport->size; rank++)
+        if (transport->peers[transport->comm_rank[rank]].owes_answer)
+            return rank;
+    return BT_TASK_FINISHED;
+}
+
+void bt_transport_quieten(bt_transport *transport)
+{
+    transport->asks_questions = false;
+    wait_until(transport, awaited_for_answer, transport, "answer", NULL);
+}
+
+static baton_status join_comm(bt_transport *transport, MPI_Comm comm, baton_error *err)
+{
+    if (MPI_Comm_dup(comm, &transport->comm) != MPI_SUCCESS)
+        return bt_fail(err, BATON_ESYSTEM, "MPI cannot duplicate the communicator");
+    MPI_Comm_set_errhandler(transport->comm, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(transport->comm, &transport->rank);
+    int *largest_tag, found;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &largest_tag, &found);
+    transport->numbers_per_channel = (found ? *largest_tag : INT16_MAX) / BT_CHANNEL_COUNT;
+    listen_for_pulse(transport);
+    return BATON_OK;
+}
+
+static baton_status count_ranks(int *out, MPI_Comm comm, baton_error *err)
+{
+    int started, ended;
+    *out = 1;
+    if (comm == MPI_COMM_NULL)
+        return BATON_OK;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    if (!started || ended)
+        return bt_fail_input(err, "a team on a communicator needs MPI_Init first");
+    MPI_Comm_size(comm, out);
+    return BATON_OK;
+}
+
+baton_status bt_transport_create(bt_transport **out, MPI_Comm comm, double timeout_seconds,
+                                 baton_error *err)
+{
+    int size;
+    *out = NULL;
+    baton_status status = count_ranks(&size, comm, err);
+    if (status != BATON_OK)
+        return status;
+    bt_transport *transport = malloc(sizeof *transport);
+    if (!transport)
+        return bt_fail_memory(err);
+    *transport = (bt_transport){
+        .comm = MPI_COMM_NULL,
+        .size = size,
+        .comm_rank = calloc((size_t)size, sizeof(int)),
+        .peers = calloc((size_t)size, sizeof(peer_state)),
+        .timeout_seconds = timeout_seconds,
+        .asks_questions = true,
+        .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+    };
+    if (!transport->comm_rank || !transport->peers)
+        status = bt_fail_memory(err);
+    for (int rank = 0; status == BATON_OK && rank < size; rank++)
+        transport->comm_rank[rank] = rank;
+    if (status == BATON_OK && size > 1)
+        status = join_comm(transport, comm, err);
+    if (status == BATON_OK)
+        *out = transport;
+    else
+        bt_transport_free(transport);
+    return status;
+}
+
+void bt_transport_renumber(bt_transport *transport, const int *order)
+{
+    int own = transport->comm_rank[transport->rank];
+    for (int rank = 0; rank < transport->size; rank++) {
+        transport->comm_rank[rank] = order[rank];
+        if (order[rank] == own)
+            transport->rank = rank;
+    }
+}
+
+void bt_transport_start(bt_transport *transport, bool crosses_hosts, bool shares_cores)
+{
+    int level = MPI_THREAD_SINGLE;
+    transport->spin_seconds = shares_cores ? 0 : SPIN_SECONDS;
+    transport->poll_period = crosses_hosts ? NETWORK_POLL_PERIOD : LOCAL_POLL_PERIOD;
+    if (transport->size > 1)
+        MPI_Query_thread(&level);
+    if (level < MPI_THREAD_MULTIPLE)
+        return;
+
+    /* The program's signals are not for this thread. Without it, polls between layers remain. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    transport->thread_runs = true;
+    if (pthread_create(&transport->thread, NULL, keep_polling, transport) != 0)
+        transport->thread_runs = false;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void bt_transport_free(bt_transport *transport)
+{
+    if (!transport)
+        return;
+    if (atomic_exchange(&transport->thread_runs, false))
+        pthread_join(transport->thread, NULL);
+    /* After a failure the peers may be gone, and freeing a communicator is collective. */
+    if (transport->comm != MPI_COMM_NULL && !transport->failed) {
+        MPI_Cancel(&transport->pulse_request);
+        MPI_Wait(&transport->pulse_request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&transport->comm);
+    }
+    free(transport->comm_rank);
+    free(transport->peers);
+    free(transport);
+}
+
+int bt_transport_rank(const bt_transport *transport)
+{
+    return transport->rank;
+}
+
+int bt_transport_size(const bt_transport *transport)
+{
+    return transport->size;
+}
+
+bool bt_transport_failed(const bt_transport *transport)
+{
+    return transport->failed;
+}

@@ -1,0 +1,79 @@
+/* Point-to-point messages, which keep moving while the rank computes, and waits that notice a
+ * silent peer. All of the library's traffic goes through here.
+ *
+ * Every send is synchronous, so nothing relies on MPI's buffering. The first failure sticks: later
+ * posts do nothing, and every wait returns it. */
+#ifndef BT_RUNTIME_TRANSPORT_H
+#define BT_RUNTIME_TRANSPORT_H
+
+#include <mpi.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+typedef struct bt_transport bt_transport;
+
+/* Messages between two ranks are told apart by channel and number. */
+typedef enum {
+    BT_CHANNEL_CONTROL,
+    BT_CHANNEL_TENSOR,
+    BT_CHANNEL_GRADIENT,
+    BT_CHANNEL_WEIGHT,
+    BT_CHANNEL_PULSE, /* the transport's own */
+    BT_CHANNEL_COUNT,
+} bt_channel;
+
+/* The caller sets the first six fields. It and its data must stay put until `done`. */
+typedef struct bt_transfer {
+    bool sends;
+    int peer;
+    bt_channel channel;
+    int number;
+    void *data;
+    size_t bytes; /* the same at both ends */
+
+    atomic_bool done;
+    double posted_at, done_at;
+    size_t moved;
+    MPI_Request request;
+    struct bt_transfer *next;
+} bt_transfer;
+
+/* Collective. Duplicates `comm`; with MPI_COMM_NULL or one rank it makes no more MPI calls. */
+baton_status bt_transport_create(bt_transport **out, MPI_Comm comm, double timeout_seconds,
+                                 baton_error *err);
+/* Collects the answers to its own questions. The ranks must then meet before any of them frees
+ * its transport, so that no stray message outlives the communicator. */
+void bt_transport_quieten(bt_transport *transport);
+void bt_transport_free(bt_transport *transport);
+
+int bt_transport_rank(const bt_transport *transport);
+int bt_transport_size(const bt_transport *transport);
+bool bt_transport_failed(const bt_transport *transport);
+
+/* From now on, rank i is the communicator's rank `order[i]`. No transfer may be under way. */
+void bt_transport_renumber(bt_transport *transport, const int *order);
+
+/* Starts the thread that moves messages during long computations, if MPI allows one. A waiting
+ * rank that `shares_cores` sleeps at once, where another would spin for a moment. */
+void bt_transport_start(bt_transport *transport, bool crosses_hosts, bool shares_cores);
+
+void bt_transport_post(bt_transport *transport, bt_transfer *transfer);
+
+/* Moves what can be moved now. It never blocks. */
+void bt_transport_poll(bt_transport *transport);
+
+/* `what` completes "rank 1 waited for rank 0 to ...". */
+baton_status bt_transport_wait(bt_transport *transport, const bt_transfer *transfer,
+                               const char *what, baton_error *err);
+
+/* Work that reacts to finished transfers by posting more. `advance` runs in every poll, on any
+ * thread but never on two at once. It returns the rank that it waits for, or one of these. */
+enum { BT_TASK_FINISHED = -1, BT_TASK_WAITS_HERE = -2 };
+typedef int bt_transport_task(void *context);
+
+/* One task at a time. Finishing waits for it and removes it. */
+void bt_transport_begin_task(bt_transport *transport, bt_transport_task *advance, void *context);
+baton_status bt_transport_finish_task(bt_transport *transport, const char *what, baton_error *err);
+
+#endif

@@ -1,0 +1,221 @@
+#include <signal.h>
+
+#include "baton/train.h"
+#include "inference/data_flags.h"
+#include "models/model_flags.h"
+#include "training/job.h"
+#include "training/progress.h"
+
+typedef struct {
+    cli_model_arguments model;
+    baton_data_options data;
+    baton_train_options train;
+    baton_optimizer_options optimizer;
+    baton_team_options team;
+    const char *eval_data;
+    cli_progress progress;
+    bool log_stats, json, speaks;
+} arguments;
+
+#define FIELD(name) offsetof(arguments, name)
+
+static const cli_flag run_flags[] = {
+    {"--out", "DIR", CLI_TEXT, FIELD(train.out), "the folder for the results", true, "-o"},
+    {"--global-batch", "N", CLI_COUNT, FIELD(train.global_batch),
+     .help = "samples a step, over all ranks"},
+    {"--steps", "N", CLI_COUNT, FIELD(train.steps), .help = "the total, also when resuming"},
+    {"--epochs", "N", CLI_COUNT, FIELD(train.epochs),
+     .help = "in place of --steps: so many passes over the data"},
+    {"--seed", "N", CLI_SEED, FIELD(train.seed),
+     .help = "for first weights, sample order and dropout (default 0)"},
+    {"--no-shuffle", NULL, CLI_SWITCH, FIELD(train.no_shuffle),
+     .help = "take the samples in file order"},
+    {0},
+};
+
+static const cli_flag optimizer_flags[] = {
+    {"--optimizer", "NAME", CLI_TEXT, FIELD(optimizer.name),
+     .help = "sgd, adam or adamw (default)"},
+    {"--lr", "X", CLI_NUMBER, FIELD(optimizer.learning_rate),
+     .help = "the learning rate (default 0.001)"},
+    {"--weight-decay", "X", CLI_NUMBER, FIELD(optimizer.weight_decay),
+     .help = "on matrices only (default 0.01 for adamw, else 0)"},
+    {"--clip", "X", CLI_NUMBER, FIELD(optimizer.clip),
+     .help = "the largest global gradient norm (default: none)"},
+    {"--momentum", "X", CLI_NUMBER, FIELD(optimizer.momentum), .help = "for sgd (default 0)"},
+    {"--beta1", "X", CLI_NUMBER, FIELD(optimizer.beta1), .help = "for Adam (default 0.9)"},
+    {"--beta2", "X", CLI_NUMBER, FIELD(optimizer.beta2), .help = "for Adam (default 0.999)"},
+    {"--epsilon", "X", CLI_NUMBER, FIELD(optimizer.epsilon), .help = "for Adam (default 1e-8)"},
+    {"--warmup", "N", CLI_INDEX, FIELD(optimizer.warmup_steps),
+     .help = "steps over which the rate climbs (default 0)"},
+    {"--lr-schedule", "NAME", CLI_TEXT, FIELD(optimizer.schedule),
+     .help = "after the warm-up: constant (default), cosine or linear"},
+    {"--min-lr", "X", CLI_NUMBER, FIELD(optimizer.min_learning_rate),
+     .help = "where a decay ends (default 0)"},
+    {"--lr-groups", "NAME=X,...", CLI_TEXT, FIELD(optimizer.rate_groups),
+     .help = "multiples of the rate for parameter groups; lora_B=16 is LoRA+"},
+    {0},
+};
+
+static const cli_flag plan_flags[] = {
+    {"--plan", "FILE", CLI_TEXT, FIELD(train.plan), .help = "run this plan instead of finding one"},
+    {"--micro-batch", "N", CLI_COUNT, FIELD(train.micro_batch),
+     .help = "samples a pass (default: the fastest)"},
+    {"--stages", "N", CLI_COUNT, FIELD(train.stages), .help = "so many stages, on every rank"},
+    {"--schedule", "NAME", CLI_TEXT, FIELD(train.schedule),
+     .help = "auto (default), gpipe, 1f1b, interleaved, zb or zbv"},
+    {"--recompute", "WHEN", CLI_TEXT, FIELD(train.recompute),
+     .help = "auto (default: where memory is short), never or always"},
+    {"--device-memory", "SIZE", CLI_BYTES, FIELD(train.memory_limit),
+     .help = "the most that a rank may use (default: its share of what is free)"},
+    {0},
+};
+
+static const cli_flag checkpoint_flags[] = {
+    {"--checkpoint-every", "N", CLI_INDEX, FIELD(train.checkpoint_every),
+     .help = "steps; 0 for none at all (default: every ten minutes, and at the end)"},
+    {"--keep-checkpoints", "K", CLI_COUNT, FIELD(train.keep_checkpoints),
+     .help = "keep the newest K (default 2)"},
+    {"--resume", NULL, CLI_SWITCH, FIELD(train.resume),
+     .help = "go on from the newest whole checkpoint, if there is one"},
+    {"--allow-changes", NULL, CLI_SWITCH, FIELD(train.allow_changes),
+     .help = "resume although settings that alter the result have changed"},
+    {"--max-time", "TIME", CLI_SECONDS, FIELD(train.max_seconds),
+     .help = "save and exit after about this long, as in 3.5h"},
+    {0},
+};
+
+static const cli_flag watching_flags[] = {
+    {"--eval-data", "FILES", CLI_TEXT, FIELD(eval_data), .help = "samples for the validation loss"},
+    {"--eval-every", "N", CLI_COUNT, FIELD(train.eval_every),
+     .help = "steps between validations (default: a tenth of the run)"},
+    {"--eval-samples", "N", CLI_COUNT, FIELD(train.eval_samples),
+     .help = "validate on at most so many (default: all)"},
+    {"--log-every", "N", CLI_COUNT, FIELD(progress.every), .help = "steps between progress lines"},
+    {"--log-stats", NULL, CLI_SWITCH, FIELD(log_stats),
+     .help = "write each weight's and gradient's min, mean, max and norm to stats.jsonl"},
+    {"--stats-every", "N", CLI_COUNT, FIELD(train.stats_every),
+     .help = "the same, but only every N steps"},
+    {"--trace", "STEPS", CLI_TEXT, FIELD(train.trace),
+     .help = "the steps for trace.json, as 3,10-12 or all (default: the third)"},
+    {"--json", NULL, CLI_SWITCH, FIELD(json), .help = "print the closing summary as JSON"},
+    {0},
+};
+
+static volatile sig_atomic_t is_told_to_stop;
+
+static void note_signal(int number)
+{
+    (void)number;
+    is_told_to_stop = 1;
+}
+
+/* A second Ctrl-C ends the process at once. Launchers may send the other two more than once. */
+static void catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL);
+    action.sa_flags |= SA_RESETHAND;
+    sigaction(SIGINT, &action, NULL);
+}
+
+static int join(void)
+{
+    /* Slurm's warning may come while the job still starts up. A size limit is then a write error.
+     */
+    signal(SIGUSR1, note_signal);
+    signal(SIGXFSZ, SIG_IGN);
+    return cli_job_join();
+}
+
+static bool on_step(void *context, const baton_step *step)
+{
+    arguments *args = context;
+    if (args->speaks)
+        cli_progress_show(&args->progress, step);
+    return !is_told_to_stop;
+}
+
+static void set_defaults(void *memory)
+{
+    arguments *args = memory;
+    baton_data_options_init(&args->data, sizeof args->data);
+    baton_train_options_init(&args->train, sizeof args->train);
+    baton_optimizer_options_init(&args->optimizer, sizeof args->optimizer);
+    baton_team_options_init(&args->team, sizeof args->team);
+}
+
+static baton_status train(arguments *args, baton_team *team, const baton_model *model,
+                          baton_error *err)
+{
+    baton_data_options eval_data = args->data;
+    eval_data.path = args->eval_data;
+    args->speaks = baton_team_rank(team) == 0;
+    args->train.data = &args->data;
+    args->train.eval_data = args->eval_data ? &eval_data : NULL;
+    args->train.optimizer = &args->optimizer;
+    args->train.on_step = on_step;
+    args->train.context = args;
+    if (args->log_stats && !args->train.stats_every)
+        args->train.stats_every = 1;
+
+    baton_trainer *trainer;
+    char *summary;
+    baton_status status = baton_trainer_create(&trainer, team, model, &args->train, err);
+    if (status == BATON_OK) {
+        catch_signals();
+        status = baton_trainer_run(trainer, err);
+    }
+    if (status == BATON_OK)
+        status = baton_trainer_summary(&summary, trainer, args->json, err);
+    if (status == BATON_OK)
+        status = cli_print_result(summary, err);
+    else if (args->progress.has_bar)
+        fputc('\n', stderr);
+    /* MPI may still write to the buffers of messages that were under way. */
+    if (!baton_team_is_broken(team))
+        baton_trainer_free(trainer);
+    return status;
+}
+
+static baton_status run(void *memory, baton_error *err)
+{
+    arguments *args = memory;
+    baton_team *team;
+    baton_model *model = NULL;
+    baton_status status = cli_job_team(&team, &args->team, err);
+    if (status == BATON_OK)
+        status = baton_team_agree(team, cli_model_load(&model, &args->model, err), err);
+    if (status == BATON_OK)
+        status = train(args, team, model, err);
+    baton_model_free(model);
+    return status;
+}
+
+const cli_command cli_command_train = {
+    .name = "train",
+    .summary = "Train or fine-tune a model, alone or under mpirun",
+    .usage = "--model M --data D --out DIR --global-batch N --steps N [FLAGS]",
+    .description =
+        "With no plan it measures the ranks and the model, and plans by itself. SIGTERM, "
+        "SIGINT or SIGUSR1 at any rank makes all of them finish the step, save and exit.",
+    .groups =
+        (const cli_group[]){
+            {"Run", run_flags, 0},
+            {"Model", cli_model_flags, FIELD(model)},
+            {"Data", cli_data_flags, FIELD(data)},
+            {"Optimizer", optimizer_flags, 0},
+            {"What trains", cli_lora_flags, FIELD(model)},
+            {"Plan", plan_flags, 0},
+            {"Ranks", cli_team_flags, FIELD(team)},
+            {"Checkpoints", checkpoint_flags, 0},
+            {"Watching", watching_flags, 0},
+            {0},
+        },
+    .arguments_size = sizeof(arguments),
+    .set_defaults = set_defaults,
+    .run = run,
+    .join = join,
+    .leave = cli_job_leave,
+};
