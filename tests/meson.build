@@ -16,6 +16,7 @@ test_dep = declare_dependency(link_with: support, include_directories: include_d
 # start mpirun.
 unit_tests = {}
 rank_tests = {}
+test_programs = [baton]
 
 foreach folder : ['base', 'profile', 'cluster', 'plan', 'planner', 'report']
   subdir(folder)
@@ -30,6 +31,7 @@ foreach suite, programs : {'unit': unit_tests, 'ranks': rank_tests}
   foreach name, test_sources : programs
     test(name, executable('test-' + name, test_sources, dependencies: test_dep,
                           override_options: ['optimization=1']),
-      args: suite == 'ranks' ? ['--jobs=1'] : [], suite: suite, depends: baton, timeout: 600)
+      args: suite == 'ranks' ? ['--jobs=1'] : [], suite: suite, depends: test_programs,
+      is_parallel: suite == 'unit', env: {'OMP_WAIT_POLICY': 'passive'}, timeout: 600)
   endforeach
 endforeach

@@ -1,1 +1,15 @@
-unit_tests += {}
+# Programs that the tests start under mpirun.
+foreach name, program_sources : {
+  'run-random-plans': files('random_plan.c', 'run_random_plans.c'),
+  'run-huge-message': files('run_huge_message.c'),
+}
+  test_programs += executable(name, program_sources, include_directories: include_directories('..'),
+    dependencies: internal_dep, override_options: ['optimization=1'])
+endforeach
+
+jobs = model_fixtures + files('jobs.c')
+unit_tests += {'runtime': jobs + files('random_plan.c', 'test_parts.c', 'test_train_alone.c')}
+rank_tests += {
+  'runtime-ranks': jobs + files('test_train_ranks.c'),
+  'faults': jobs + files('test_faults.c'),
+}
