@@ -1,4 +1,5 @@
 subdir('planner')
 if with_runtime
   subdir('kernels')
+  subdir('data')
 endif

@@ -1,0 +1,1 @@
+executable('bench-load', 'load.c', dependencies: internal_dep)
