@@ -1,1 +1,2 @@
-unit_tests += {}
+unit_tests += {'inference': model_fixtures + files('test_generate.c', 'test_sampler.c')}
+rank_tests += {'inference-commands': model_fixtures + files('test_commands.c')}

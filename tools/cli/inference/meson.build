@@ -1,2 +1,2 @@
-commands += []
-cli_sources += files('data_flags.c')
+commands += ['eval', 'generate']
+cli_sources += files('data_flags.c', 'eval.c', 'generate.c')

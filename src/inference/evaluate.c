@@ -1,0 +1,194 @@
+/* baton_evaluate: an engine of its own around the evaluator that training uses too. */
+#include "baton/evaluate.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "inference/predictions.h"
+
+enum {
+    MICRO_BATCH_POSITIONS = 512,
+    MICRO_BATCH_SAMPLES = 64,
+    MICRO_BATCHES_A_RANK = 4,
+    PROGRESS_SECONDS = 10
+};
+
+typedef struct {
+    baton_team *team;
+    baton_evaluate_options options;
+    baton_data_options data;
+    bt_evaluator_options run;
+    bt_dataset *dataset;
+    baton_plan *plan;
+    bt_predictions *predictions; /* on rank 0 */
+    double started, reported;
+} evaluation;
+
+void baton_evaluate_options_init(baton_evaluate_options *options, size_t size)
+{
+    static const baton_evaluate_options defaults = {.size = sizeof defaults};
+    bt_options_init(options, size, &defaults);
+}
+
+static baton_status after_batch(void *context, int64_t first, const bt_samples *samples,
+                                void *const *outputs, baton_error *err)
+{
+    evaluation *job = context;
+    int64_t done = first + samples->count, total = bt_evaluated_samples(&job->run);
+    if (bt_now() - job->reported >= PROGRESS_SECONDS && done < total) {
+        job->reported = bt_now();
+        bt_team_log(
+            job->team, "%" PRId64 " of %" PRId64 " samples, %s left", done, total,
+            bt_show_seconds((job->reported - job->started) * (double)(total - done) / (double)done)
+                .text);
+    }
+    if (!job->options.predictions)
+        return BATON_OK;
+    baton_status status = job->predictions
+                              ? bt_predictions_add(job->predictions, first, samples, outputs, err)
+                              : BATON_OK;
+    return baton_team_agree(job->team, status, err);
+}
+
+static bool measures_loss(const evaluation *job)
+{
+    return !job->data.unlabelled && job->run.model->methods[job->run.method].loss_count > 0;
+}
+
+static baton_status make_plan(evaluation *job, baton_error *err)
+{
+    const baton_model *model = job->run.model;
+    int ranks = baton_team_size(job->team);
+    int64_t samples = bt_evaluated_samples(&job->run), micro_batch = job->options.micro_batch;
+    if (micro_batch == 0)
+        micro_batch = model->sequence_length
+                          ? bt_ceil_div(MICRO_BATCH_POSITIONS, model->sequence_length)
+                          : MICRO_BATCH_SAMPLES;
+    micro_batch = BT_MIN(micro_batch, samples);
+    /* Enough micro-batches to keep a pipeline full. */
+    int64_t count = BT_MIN(ranks > 1 ? MICRO_BATCHES_A_RANK * ranks : 1,
+                           BT_MIN(bt_ceil_div(samples, micro_batch), INT_MAX / micro_batch));
+    job->run.batch = (int)(count * micro_batch);
+    return bt_plan_by_weight(&job->plan, model, ranks, job->run.batch, (int)micro_batch, err);
+}
+
+/* What each rank does alone. */
+static baton_status prepare(evaluation *job, baton_error *err)
+{
+    const baton_evaluate_options *options = &job->options;
+    baton_status status = BATON_OK;
+    if (options->micro_batch < 0 || options->max_samples < 0)
+        return bt_fail_input(err, "the micro-batch and the sample limit cannot be negative");
+    if (options->method)
+        status = bt_model_find_method(&job->run.method, job->run.model, options->method, err);
+    if (status == BATON_OK && job->run.method < 0 && job->run.model->method_count == 1)
+        job->run.method = 0;
+    if (status == BATON_OK && job->run.method < 0)
+        return bt_fail_input(err, "%s: no method has a loss; choose one with --method",
+                             job->run.model->source);
+    if (status == BATON_OK && !measures_loss(job) && !options->predictions)
+        return bt_fail_input(err, "without %s there is nothing to measure; ask for --predictions",
+                             job->data.unlabelled ? "labels" : "a loss");
+    if (status == BATON_OK)
+        status = bt_dataset_open(&job->dataset, &job->data, job->run.model, job->run.method, err);
+    job->run.dataset = job->dataset;
+    if (status == BATON_OK)
+        status = make_plan(job, err);
+    if (status == BATON_OK && options->predictions && baton_team_rank(job->team) == 0)
+        status = bt_predictions_open(&job->predictions, options->predictions, &job->run,
+                                     !job->data.unlabelled, err);
+    return status;
+}
+
+static baton_status agree_on_data(const evaluation *job, baton_error *err)
+{
+    uint64_t own = bt_dataset_fingerprint(job->dataset), first = own;
+    baton_status status = bt_team_broadcast(job->team, &first, sizeof first, 0, err);
+    if (status != BATON_OK)
+        return status;
+    if (own != first)
+        status = bt_fail_input(err, "%s: rank %d reads other samples there than rank 0",
+                               job->data.path, baton_team_rank(job->team));
+    return baton_team_agree(job->team, status, err);
+}
+
+static baton_status run(evaluation *job, bt_evaluation *totals, baton_error *err)
+{
+    bt_engine *engine = NULL;
+    bt_evaluator *evaluator = NULL;
+    bt_team_log(job->team, "data: %s", bt_dataset_summary(job->dataset));
+    if (bt_dataset_warning(job->dataset))
+        bt_team_log(job->team, "warning: %s", bt_dataset_warning(job->dataset));
+    baton_status status = bt_engine_create(&engine, job->team, job->run.model, job->plan,
+                                           &(bt_engine_options){.seed = job->options.seed}, err);
+    if (status == BATON_OK)
+        status = bt_evaluator_create(&evaluator, job->team, engine, &job->run, err);
+    job->started = job->reported = bt_now();
+    if (status == BATON_OK)
+        status = bt_evaluator_run(evaluator, totals, err);
+    bt_evaluator_free(evaluator);
+    bt_engine_free(engine);
+    return status;
+}
+
+static bool classifies(const baton_model *model, const bt_method *method)
+{
+    const bt_layer *loss = &model->layers[method->losses[0]].layer;
+    return loss->input_count > 1 && loss->input_shapes[1].dtype == BT_INT32;
+}
+
+static baton_status summarise(baton_evaluation *out, const evaluation *job,
+                              const bt_evaluation *totals, baton_error *err)
+{
+    const baton_model *model = job->run.model;
+    baton_evaluation result = {sizeof result,          NAN, NAN, NAN, totals->samples, 0,
+                               bt_now() - job->started};
+    if (measures_loss(job)) {
+        if (totals->targets == 0)
+            return bt_fail_input(err, "%s: has no targets: every label is masked", job->data.path);
+        if (!isfinite(totals->loss))
+            return bt_fail(err, BATON_ENUMERIC, "%s: the loss is not finite", job->data.path);
+        result.loss = totals->loss;
+        result.targets = totals->targets;
+        if (bt_dataset_is_language(job->dataset))
+            result.perplexity = exp(totals->loss);
+        if (classifies(model, &model->methods[job->run.method]))
+            result.accuracy = (double)totals->correct / (double)totals->targets;
+    }
+    bt_options_copy(out, &result);
+    return BATON_OK;
+}
+
+baton_status baton_evaluate(baton_evaluation *result, baton_team *team, const baton_model *model,
+                            const baton_data_options *data, const baton_evaluate_options *options,
+                            baton_error *err)
+{
+    evaluation job = {.team = team};
+    baton_evaluate_options_init(&job.options, sizeof job.options);
+    baton_data_options_init(&job.data, sizeof job.data);
+    if (options)
+        bt_options_copy(&job.options, options);
+    bt_options_copy(&job.data, data);
+    job.run = (bt_evaluator_options){.model = model,
+                                     .method = model->training_method,
+                                     .max_samples = job.options.max_samples,
+                                     .on_batch = after_batch,
+                                     .with_outputs = job.options.predictions != NULL,
+                                     .context = &job};
+
+    bt_evaluation totals = {0};
+    baton_status status = baton_team_agree(team, prepare(&job, err), err);
+    if (status == BATON_OK)
+        status = agree_on_data(&job, err);
+    if (status == BATON_OK)
+        status = run(&job, &totals, err);
+    if (status == BATON_OK)
+        status = baton_team_agree(team, bt_predictions_close(job.predictions, status, err), err);
+    else
+        bt_predictions_close(job.predictions, status, err);
+    if (status == BATON_OK)
+        status = summarise(result, &job, &totals, err);
+    baton_plan_free(job.plan);
+    bt_dataset_free(job.dataset);
+    return status;
+}

@@ -1,0 +1,295 @@
+/* baton generate */
+#include "baton/generate.h"
+
+#include <stdlib.h>
+
+#include "base/common.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "models/model_flags.h"
+#include "training/job.h"
+
+enum { MAX_PROMPT_BYTES = 64 << 20 };
+
+typedef struct {
+    cli_model_arguments model;
+    baton_generate_options options;
+    baton_team_options team;
+    const char *tokenizer, *prompt, *prompt_file, *prompt_ids, *end_tokens;
+    bool ignore_end, json;
+} arguments;
+
+#define FIELD(name) offsetof(arguments, name)
+
+static const cli_flag prompt_flags[] = {
+    {.name = "--prompt",
+     .value = "TEXT",
+     .kind = CLI_TEXT,
+     .offset = FIELD(prompt),
+     .help = "the text to continue"},
+    {.name = "--prompt-file",
+     .value = "FILE",
+     .kind = CLI_TEXT,
+     .offset = FIELD(prompt_file),
+     .help = "or a file that holds it"},
+    {.name = "--prompt-ids",
+     .value = "A,B",
+     .kind = CLI_TEXT,
+     .offset = FIELD(prompt_ids),
+     .help = "or its token ids; the reply is then printed as ids too"},
+    {.name = "--tokenizer",
+     .value = "FILE",
+     .kind = CLI_TEXT,
+     .offset = FIELD(tokenizer),
+     .help = "a tokenizer.json, or 'bytes' (default: the model's, or bytes if it has none)"},
+    {0},
+};
+
+static const cli_flag reply_flags[] = {
+    {.name = "--max-tokens",
+     .value = "N",
+     .kind = CLI_COUNT,
+     .offset = FIELD(options.max_tokens),
+     .help = "the longest reply (default: 64)",
+     .alias = "--max-new-tokens"},
+    {.name = "--temperature",
+     .value = "X",
+     .kind = CLI_NUMBER,
+     .offset = FIELD(options.temperature),
+     .help = "0 takes the likeliest token (default: 0, or 1 with --top-k or --top-p)"},
+    {.name = "--top-k",
+     .value = "N",
+     .kind = CLI_INDEX,
+     .offset = FIELD(options.top_k),
+     .help = "draw among the N likeliest tokens"},
+    {.name = "--top-p",
+     .value = "X",
+     .kind = CLI_NUMBER,
+     .offset = FIELD(options.top_p),
+     .help = "draw among the likeliest tokens that hold this much of the probability"},
+    {.name = "--seed",
+     .value = "N",
+     .kind = CLI_SEED,
+     .offset = FIELD(options.seed),
+     .help = "for the draws (default: 0)"},
+    {.name = "--end-tokens",
+     .value = "A,B",
+     .kind = CLI_TEXT,
+     .offset = FIELD(end_tokens),
+     .help = "ids that end the reply (default: the model's)"},
+    {.name = "--ignore-end",
+     .kind = CLI_SWITCH,
+     .offset = FIELD(ignore_end),
+     .help = "no token ends the reply"},
+    {.name = "--show-special",
+     .kind = CLI_SWITCH,
+     .offset = FIELD(options.keep_special),
+     .help = "print special tokens too"},
+    {.name = "--json",
+     .kind = CLI_SWITCH,
+     .offset = FIELD(json),
+     .help = "print text, ids and speed as JSON, at the end"},
+    {0},
+};
+
+static void set_defaults(void *raw)
+{
+    arguments *args = raw;
+    baton_generate_options_init(&args->options, sizeof args->options);
+    baton_team_options_init(&args->team, sizeof args->team);
+}
+
+typedef struct {
+    int32_t *ids;
+    int count;
+} id_list;
+
+typedef struct {
+    arguments *args;
+    bt_arena arena;
+    baton_model *model;
+    baton_tokenizer *tokenizer;
+    id_list prompt;
+    int printed;
+} job;
+
+static baton_status parse_ids(id_list *out, const char *text, const char *flag, bt_arena *arena,
+                              baton_error *err)
+{
+    static const char separators[] = ", []"; /* so that a JSON array will do */
+    for (const char *at = text + strspn(text, separators); *at; at += strspn(at, separators)) {
+        char *end;
+        long long id = strtoll(at, &end, 10);
+        if (end == at || id < 0 || id > INT32_MAX)
+            return bt_fail_input(err, "%s: '%.40s' is not a token id", flag, at);
+        int32_t *slot = BT_PUSH(arena, out->ids, out->count);
+        if (!slot)
+            return bt_fail_memory(err);
+        *slot = (int32_t)id;
+        at = end;
+    }
+    return BATON_OK;
+}
+
+static baton_status encode_prompt(job *work, const char *text, baton_error *err)
+{
+    int32_t *ids;
+    size_t count;
+    baton_status status =
+        baton_tokenizer_encode(work->tokenizer, text, strlen(text), true, &ids, &count, err);
+    if (status != BATON_OK) {
+        bt_error_prefix(err, "the prompt");
+        return status;
+    }
+    work->prompt = (id_list){bt_arena_copy(&work->arena, ids, count, sizeof *ids),
+                             (int)BT_MIN(count, INT32_MAX)};
+    baton_tokens_free(ids);
+    return work->prompt.ids ? BATON_OK : bt_fail_memory(err);
+}
+
+static baton_status read_prompt(job *work, baton_error *err)
+{
+    const arguments *args = work->args;
+    if (args->prompt_ids)
+        return parse_ids(&work->prompt, args->prompt_ids, "--prompt-ids", &work->arena, err);
+    if (!args->prompt_file)
+        return encode_prompt(work, args->prompt ? args->prompt : "", err);
+    char *text;
+    baton_status status = bt_text_read(&text, args->prompt_file, MAX_PROMPT_BYTES, err);
+    if (status == BATON_OK)
+        status = encode_prompt(work, text, err);
+    free(text);
+    return status;
+}
+
+static baton_status read_end_tokens(job *work, baton_error *err)
+{
+    static const int32_t none[1];
+    arguments *args = work->args;
+    id_list list = {0};
+    if (!args->end_tokens && !args->ignore_end)
+        return BATON_OK;
+    baton_status status =
+        args->ignore_end ? BATON_OK
+                         : parse_ids(&list, args->end_tokens, "--end-tokens", &work->arena, err);
+    args->options.end_tokens = list.ids ? list.ids : none;
+    args->options.end_token_count = list.count;
+    return status;
+}
+
+/* Memory grows with the sequence length, so take just what the prompt and its reply can need. */
+static baton_status fit_sequence_length(job *work, baton_error *err)
+{
+    cli_model_arguments *model = &work->args->model;
+    if (model->options.sequence_length)
+        return BATON_OK;
+    int64_t needed = (int64_t)work->prompt.count + work->args->options.max_tokens;
+    model->options.sequence_length = (int)BT_MIN(needed, baton_model_position_limit(work->model));
+    baton_model_free(work->model);
+    return cli_model_load(&work->model, model, err);
+}
+
+static baton_status prepare(job *work, baton_error *err)
+{
+    const arguments *args = work->args;
+    if (!!args->prompt + !!args->prompt_file + !!args->prompt_ids > 1)
+        return bt_fail_input(err, "give only one of --prompt, --prompt-file and --prompt-ids");
+    baton_status status = cli_model_load(&work->model, &args->model, err);
+    if (status == BATON_OK)
+        status = baton_model_tokenizer(&work->tokenizer, work->model, args->tokenizer, err);
+    if (status == BATON_OK)
+        status = read_prompt(work, err);
+    if (status == BATON_OK)
+        status = read_end_tokens(work, err);
+    return status == BATON_OK ? fit_sequence_length(work, err) : status;
+}
+
+static bool print_token(void *context, int32_t token, const char *text, size_t length)
+{
+    job *work = context;
+    if (work->args->prompt_ids)
+        printf(work->printed++ ? ",%d" : "%d", token);
+    else
+        fwrite(text, 1, length, stdout);
+    return fflush(stdout) == 0;
+}
+
+static baton_status report(const job *work, const baton_reply *reply, baton_error *err)
+{
+    static const char *const stops[] = {"end_token", "max_tokens", "sequence_length", "callback"};
+    double prompt_rate = BT_MAX(work->prompt.count, 1) / reply->prompt_seconds;
+    double reply_rate = (reply->token_count - 1) / reply->reply_seconds;
+    bt_buffer out = {0};
+    if (work->args->json) {
+        json_t *root =
+            json_pack("{s:s, s:i, s:s%, s:o, s:o, s:s, s:o, s:o}", "format", "baton-reply",
+                      "version", 1, "text", reply->text, reply->text_length, "tokens",
+                      bt_json_ints(reply->tokens, reply->token_count), "prompt_tokens",
+                      bt_json_ints(work->prompt.ids, work->prompt.count), "stop",
+                      stops[reply->stop], "prompt_tokens_per_second", bt_json_real(prompt_rate),
+                      "reply_tokens_per_second", bt_json_real(reply_rate));
+        bt_json_print(&out, root, 1);
+        json_decref(root);
+    } else {
+        bt_buffer_puts(&out, "\n");
+    }
+    char *text;
+    baton_status status = bt_buffer_take(&out, &text, err);
+    if (status == BATON_OK)
+        status = cli_print_result(text, err);
+    if (status == BATON_OK && !work->args->json)
+        fprintf(stderr, "prompt: %d tokens, %.0f a second; reply: %d tokens, %.1f a second%s\n",
+                work->prompt.count, prompt_rate, reply->token_count,
+                reply->token_count > 1 ? reply_rate : 0,
+                reply->stop == BATON_STOP_SEQUENCE_LENGTH ? "; stopped at the sequence length"
+                                                          : "");
+    return status;
+}
+
+static baton_status run(void *raw, baton_error *err)
+{
+    job work = {.args = raw};
+    baton_generate_options *options = &work.args->options;
+    options->on_token = work.args->json ? NULL : print_token;
+    options->context = &work;
+
+    baton_team *team;
+    baton_generator *generator = NULL;
+    baton_reply reply = {.size = sizeof reply};
+    baton_status status = cli_job_team(&team, &work.args->team, err);
+    if (status == BATON_OK)
+        status = baton_team_agree(team, prepare(&work, err), err);
+    if (status == BATON_OK)
+        status = baton_generator_create(&generator, team, work.model, work.tokenizer, options->seed,
+                                        err);
+    if (status == BATON_OK)
+        status = baton_generate(&reply, generator, work.prompt.ids, (size_t)work.prompt.count,
+                                options, err);
+    if (status == BATON_OK)
+        status = baton_team_agree(
+            team, baton_team_rank(team) == 0 ? report(&work, &reply, err) : BATON_OK, err);
+    baton_generator_free(generator);
+    baton_tokenizer_free(work.tokenizer);
+    baton_model_free(work.model);
+    bt_arena_free(&work.arena);
+    return status;
+}
+
+const cli_command cli_command_generate = {
+    .name = "generate",
+    .summary = "continue a prompt with a language model",
+    .usage = "--model M --prompt TEXT [--adapter DIR] [--max-tokens N] [--temperature X]",
+    .description = "Prints the reply as it comes, without the prompt. Under mpirun the model is "
+                   "split over the ranks.",
+    .groups = (const cli_group[]){{"Model", cli_model_flags, FIELD(model)},
+                                  {"Prompt", prompt_flags, 0},
+                                  {"Reply", reply_flags, 0},
+                                  {"Ranks", cli_team_flags, FIELD(team)},
+                                  {0}},
+    .arguments_size = sizeof(arguments),
+    .set_defaults = set_defaults,
+    .run = run,
+    .join = cli_job_join,
+    .leave = cli_job_leave,
+};
