@@ -1,6 +1,4 @@
 /* Max and average pooling of [channels, H, W]. */
-#include <math.h>
-
 #include "base/common.h"
 #include "kernels/kernels.h"
 #include "kernels/set.h"
@@ -51,14 +49,27 @@ static bool is_squares(const bt_window *window)
     return halves(&window->y) && halves(&window->x);
 }
 
-/* Like PyTorch, it takes the first of equal pixels, and passes NaN on. */
+/* An integer that sorts as the float does, with NaN highest. */
+static int64_t order_of(float value)
+{
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    int64_t size = bits & INT32_MAX, infinity = 0x7F800000;
+    int64_t flip = -(int64_t)((bits < 0) & (size <= infinity));
+    return (size ^ flip) - flip;
+}
+
+/* Like PyTorch, it takes the first of equal pixels, and passes NaN on. A pixel's value and place
+ * are compared as one integer, because a branch on the values would often be mispredicted. */
 static int64_t largest_in(patch under, const float *x, int64_t width)
 {
-    int64_t best = under.top * width + under.left;
+    int64_t best = INT64_MIN;
     for (int64_t row = under.top; row < under.bottom; row++)
-        for (int64_t i = row * width + under.left; i < row * width + under.right; i++)
-            best = x[i] > x[best] || isnan(x[i]) ? i : best;
-    return best;
+        for (int64_t i = row * width + under.left; i < row * width + under.right; i++) {
+            int64_t candidate = order_of(x[i]) * ((int64_t)1 << 31) + (INT32_MAX - i);
+            best = BT_MAX(best, candidate);
+        }
+    return INT32_MAX - (best & INT32_MAX);
 }
 
 static void max_planes(const void *context, bt_share planes)
