@@ -3,11 +3,25 @@
 #define BATON_BATON_H
 
 #include "baton/base.h"
+#include "baton/cluster.h"
+#include "baton/plan.h"
+#include "baton/profile.h"
 
 #if !defined(BATON_PLANNER_ONLY) && __has_include("baton/team.h")
+#include "baton/bundle.h"
 #include "baton/data.h"
+#include "baton/evaluate.h"
+#include "baton/generate.h"
+#include "baton/layer.h"
+#include "baton/lora.h"
+#include "baton/measure.h"
+#include "baton/model.h"
 #include "baton/optimizer.h"
+#include "baton/session.h"
 #include "baton/team.h"
+#include "baton/tensor.h"
+#include "baton/tokenizer.h"
+#include "baton/train.h"
 #endif
 
 #endif

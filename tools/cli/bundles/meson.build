@@ -1,1 +1,2 @@
-commands += []
+commands += ['bundle', 'verify']
+cli_sources += files('bundle.c', 'verify.c')
