@@ -34,11 +34,14 @@ endif
 
 # Tests and benchmarks link this archive to reach internal functions; users get the shared library.
 archive = static_library('baton-internal', sources,
-  include_directories: includes, dependencies: deps, gnu_symbol_visibility: 'hidden', pic: true)
+  include_directories: includes, dependencies: deps, gnu_symbol_visibility: 'hidden', pic: true,
+  override_options: meson.is_subproject() ? ['optimization=3'] : [])
 internal_dep = declare_dependency(
   link_with: archive, include_directories: includes, dependencies: deps)
 libbaton = shared_library('baton',
-  link_whole: archive, dependencies: deps, version: meson.project_version(), install: true)
+  link_whole: archive, dependencies: deps, version: meson.project_version(), install: true,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'packaging/exports.map',
+  link_depends: 'packaging/exports.map')
 
 subdir('tools/cli')
 baton = executable('baton', cli_sources,
