@@ -63,7 +63,7 @@ class Bench:
         sweeper = pytorch_side.Sweeper(machine, workload, job.model, self.args.trials)
         sweep = sweeper.run(may_compile=not self.args.no_compile)
         ours, theirs, shares, peak = [], [], [], 0
-        with pytorch_side.Workers(machine, workload, job.model, sweep.fastest()) as workers:
+        with pytorch_side.start_workers(machine, workload, job.model, sweep.fastest()) as workers:
             workers.wait_until_warm()
             for pair in range(self.args.pairs):
                 theirs.append(workload.tokens / workers.measure(self.args.steps).step_seconds)

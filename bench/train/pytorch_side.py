@@ -38,8 +38,8 @@ def tuned_environment() -> dict[str, str]:
     }
 
 
-def worker_command(workload: Workload, model: Path, setup: Setup, threads: int) -> list[str]:
-    command = [sys.executable, str(WORKER), f"--model={model}", f"--threads={threads}"]
+def worker_command(workload: Workload, model: Path, setup: Setup) -> list[str]:
+    command = [sys.executable, str(WORKER), f"--model={model}"]
     command += [f"--seq-len={workload.sequence}", f"--global-batch={workload.batch}"]
     command += [f"--lora-rank={workload.lora_rank}", f"--lora-target={workload.lora_target}"]
     return command + [f"--micro-batch={setup.micro_batch}"] + ["--compile"] * setup.compiled
@@ -54,15 +54,15 @@ def free_port() -> int:
 class Workers:
     """Warmed-up PyTorch processes, which sleep between measurements. Use it in `with`."""
 
-    def __init__(self, machine: Machine, workload: Workload, model: Path, setup: Setup) -> None:
-        places = [[cpu] for cpu in machine.cpus] if setup.ddp else [machine.cpus]
+    def __init__(self, machine: Machine, ddp: bool, command: list[str]) -> None:
+        places = [[cpu] for cpu in machine.cpus] if ddp else [machine.cpus]
         environment = machine.environment | tuned_environment()
         environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
         environment |= {"WORLD_SIZE": str(len(places)), "GLOO_SOCKET_IFNAME": "lo"}
         self.log = tempfile.TemporaryFile("w+")
         self.processes = [
             subprocess.Popen(
-                pinned(cpus) + worker_command(workload, model, setup, len(cpus)),
+                pinned(cpus) + command + [f"--threads={len(cpus)}"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
@@ -103,6 +103,10 @@ class Workers:
         return Measurement(seconds, max(report["peak_bytes"] for report in reports))
 
 
+def start_workers(machine: Machine, workload: Workload, model: Path, setup: Setup) -> Workers:
+    return Workers(machine, setup.ddp, worker_command(workload, model, setup))
+
+
 @dataclass(frozen=True)
 class Sweep:
     trials: dict[Setup, Measurement]
@@ -133,7 +137,7 @@ class Sweeper:
 
     def seconds(self, setup: Setup) -> float:
         if setup not in self.trials:
-            with Workers(self.machine, self.workload, self.model, setup) as workers:
+            with start_workers(self.machine, self.workload, self.model, setup) as workers:
                 self.trials[setup] = result = workers.measure(self.STEPS)
             rate, peak = self.workload.tokens / result.step_seconds, result.peak_bytes / MIB
             print(f"  PyTorch {setup}: {rate:.0f} tokens/s, {peak:.0f} MiB", file=sys.stderr)
