@@ -5,7 +5,9 @@ unit_tests += {
     'test_adapters.c',
     'test_folders.c',
     'test_graph.c',
+    'test_pytorch.c',
     'test_residual.c',
     'test_safetensors.c',
   ),
 }
+rank_tests += {'model-ranks': model_fixtures + files('test_training.c')}

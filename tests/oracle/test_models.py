@@ -1,0 +1,150 @@
+"""Folders that baton writes, opened by transformers and PEFT, and real weights in both."""
+
+import json
+import warnings
+
+import pytest
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+peft = pytest.importorskip("peft")
+safetensors = pytest.importorskip("safetensors.torch")
+
+ARCHITECTURES = ["gpt2", "llama", "mistral", "qwen2", "gemma", "gemma2", "phi3"]
+
+
+@pytest.fixture(scope="module")
+def fixtures(root):
+    return root / "tests" / "fixtures" / "transformers"
+
+
+@pytest.fixture(scope="module")
+def data(fixtures):
+    return fixtures / "data.safetensors"
+
+
+def load(folder):
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, attn_implementation="eager", output_loading_info=True, dtype=torch.float32
+    )
+    assert not report["missing_keys"] and not report["mismatched_keys"]
+    assert not report["unexpected_keys"]
+    return model.eval()
+
+
+def load_adapter(model, folder):
+    """PEFT only warns about keys that it misses, so count them here (T12)."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        adapted = peft.PeftModel.from_pretrained(load(model), folder)
+    complaints = [str(warning.message) for warning in caught]
+    assert not [text for text in complaints if "missing" in text or "Unexpected" in text]
+    saved = safetensors.load_file(folder / "adapter_model.safetensors")
+    loaded = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    assert saved.keys() == loaded.keys()
+    assert all(torch.equal(saved[key], loaded[key]) for key in saved)
+    return adapted.eval()
+
+
+def run_in_torch(model, data):
+    with torch.no_grad():
+        return model(**safetensors.load_file(data))
+
+
+def loss_in_baton(baton, data, *model):
+    return json.loads(baton("eval", *model, "--data", data, "--json").stdout)["loss"]
+
+
+def train(baton, model, data, *flags, ranks=0, steps=3, batch=4):
+    baton(
+        *("train", "--model", model, "--data", data, "--out", "run", "--no-shuffle"),
+        *("--global-batch", batch, "--steps", steps, "--checkpoint-every", 0, *flags),
+        ranks=ranks,
+    )
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_trained_model_loads_in_transformers_t20(baton, tmp_path, fixtures, data, architecture):
+    model = fixtures / architecture / "model"
+    train(baton, model, data, "--lr", 0.01, "--stages", 2, ranks=2)
+    loss = run_in_torch(load(tmp_path / "run" / "model"), data).loss.item()
+    assert loss_in_baton(baton, data, "--model", "run/model") == pytest.approx(loss, rel=1e-5)
+    assert loss != pytest.approx(run_in_torch(load(model), data).loss.item(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "flags"),
+    [
+        *[(name, []) for name in ARCHITECTURES],
+        ("gpt2", ["--lora-targets", "all-linear", "--lora-alpha", 7, "--lora-rslora"]),
+        ("gpt2", ["--lora-targets", "wte,c_fc", "--lora-rows", "30,3-9"]),
+        ("gemma2", ["--lora-targets", "embed_tokens,lm_head,down_proj"]),
+    ],
+)
+def test_a_trained_adapter_loads_in_peft_and_folds_t12(
+    baton, tmp_path, fixtures, data, architecture, flags
+):
+    model = fixtures / architecture / "model"
+    train(baton, model, data, "--lr", 0.05, "--lora-rank", 2, *flags)
+    result = run_in_torch(load_adapter(model, tmp_path / "run" / "adapter"), data)
+    ours = loss_in_baton(baton, data, "--model", model, "--adapter", "run/adapter")
+    assert ours == pytest.approx(result.loss.item(), rel=1e-5)
+    assert not torch.allclose(result.logits, run_in_torch(load(model), data).logits, atol=1e-2)
+
+    baton("fold", "--model", model, "--adapter", "run/adapter", "--out", "folded")
+    folded = run_in_torch(load(tmp_path / "folded"), data)
+    torch.testing.assert_close(folded.logits, result.logits, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_sharded_16_bit_weights_load_and_fold_t13(baton, tmp_path, fixtures, data, dtype):
+    dtype = getattr(torch, dtype)
+    base, adapter = tmp_path / "base", fixtures / "qwen2" / "adapter"
+    load(fixtures / "qwen2" / "model").to(dtype).save_pretrained(base, max_shard_size="3KB")
+    assert len(list(base.glob("*.safetensors"))) > 2
+    loss = run_in_torch(load(base), data).loss.item()
+    assert loss_in_baton(baton, data, "--model", base) == pytest.approx(loss, rel=1e-5)
+
+    assert "rounded" in baton("fold", "--model", base, "--adapter", adapter, "-o", "folded").stdout
+    merged = load_adapter(base, adapter).merge_and_unload().state_dict()
+    for name, weight in safetensors.load_file(tmp_path / "folded" / "model.safetensors").items():
+        # The two float32 sums may fall on either side of a rounding boundary, but only rarely.
+        assert weight.dtype == dtype
+        assert (weight != merged[name].to(dtype)).float().mean() < 0.01, name
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2"])
+def test_random_weights_are_spread_as_in_transformers(baton, tmp_path, architecture):
+    sizes = {"hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = transformers.AutoConfig.for_model(architecture, vocab_size=512, **sizes)
+    config.intermediate_size = 256
+    config.save_pretrained(tmp_path / "bare")
+    theirs = transformers.AutoModelForCausalLM.from_config(config).state_dict()
+    for weight in json.loads(baton("inspect", "--model", "bare", "--json").stdout)["weights"]:
+        assert weight["norm"] == pytest.approx(theirs[weight["name"]].norm().item(), rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_real_weights_start_at_the_loss_of_transformers(baton, tmp_path, root, hub_model, name):
+    original, folder = hub_model(name), tmp_path / "model"
+    config = json.loads((original / "config.json").read_text())
+    folder.mkdir()
+    (folder / "model.safetensors").symlink_to(original / "model.safetensors")
+    without_dropout = {key: 0 if key.endswith("_pdrop") else v for key, v in config.items()}
+    (folder / "config.json").write_text(json.dumps(without_dropout))
+    ids = transformers.AutoTokenizer.from_pretrained(original)((root / "LICENSE").read_text())
+    batch = torch.tensor(ids.input_ids[:128]).view(2, 64)
+    safetensors.save_file({"input_ids": batch}, tmp_path / "ids.safetensors")
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    loss = model(input_ids=batch, labels=batch).loss
+    loss.backward()
+    norm = sum(weight.grad.double().square().sum() for weight in model.parameters()) ** 0.5
+
+    train(baton, folder, "ids.safetensors", "--lr", 2e-5, ranks=2, steps=2, batch=2)
+    lines = (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()
+    first, second = map(json.loads, lines)
+    print(f"{name}: loss {first['loss']} and {loss.item()}, norm {first['grad_norm']} and {norm}")
+    assert first["loss"] == pytest.approx(loss.item(), rel=1e-4)
+    assert first["grad_norm"] == pytest.approx(norm.item(), rel=1e-4)
+    assert second["loss"] < first["loss"]
