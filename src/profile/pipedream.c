@@ -40,6 +40,7 @@ static baton_status read_figure(double *out, char **cursor, const char *field, b
     *out = 0;
     do {
         at += is_list;
+        at += strspn(at, " ");
         double value = bt_strtod(at, &end);
         if (end == at || !isfinite(value) || value < 0)
             return bt_fail_input(err, "%s is '%.*s', which is not a number of 0 or more", field,

@@ -1,1 +1,1 @@
-unit_tests += {}
+unit_tests += {'cluster': files('test_cluster.c', 'test_topology.c')}

@@ -1,1 +1,1 @@
-unit_tests += {}
+unit_tests += {'profile': files('test_estimate.c', 'test_json.c', 'test_pipedream.c')}

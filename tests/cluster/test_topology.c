@@ -1,0 +1,195 @@
+#include <math.h>
+
+#include "base/common.h"
+#include "cluster/cluster.h"
+#include "support/support.h"
+
+static baton_status read_topology(baton_cluster **out, const char *topology, const char *type)
+{
+    baton_cluster_options options;
+    baton_cluster_options_init(&options, sizeof options);
+    options.topology = topology;
+    options.device_type = type;
+    return baton_cluster_create(out, &options, &test_error);
+}
+
+/* Kept in a static, so that no test has to free it. */
+static const baton_cluster *cluster_of(const char *topology, const char *type)
+{
+    static baton_cluster *latest;
+    baton_cluster_free(latest);
+    assert_ok(read_topology(&latest, topology, type));
+    return latest;
+}
+
+static const char *published(const char *name)
+{
+    return shared_path(test_format("topologies/%s.xml", name));
+}
+
+#define SETS                                                                                       \
+    "cpuset=\"0x1\" complete_cpuset=\"0x1\" nodeset=\"0x1\" complete_nodeset=\"0x1\" "             \
+    "os_index=\"0\""
+#define CARD(bus, type, listings)                                                                  \
+    "<object type=\"PCIDev\" pci_busid=\"0000:" bus ":00.0\" pci_type=\"" type                     \
+    " [0000:0000] a1\" pci_link_speed=\"31.5\">" listings "</object>\n"
+#define LISTING(name, type, rest)                                                                  \
+    "<object type=\"OSDev\" name=\"" name "\" osdev_type=\"" type "\"" rest "</object>"
+#define INFO(name, value) "<info name=\"" name "\" value=\"" value "\"/>"
+#define NVML(number) LISTING("nvml" number, "1", " gp_index=\"10" number "\">")
+#define TESLA "0302 [10de:20b0]"
+
+static const char *machine(const char *cards, const char *matrices)
+{
+    return scratch_text(
+        "host.xml",
+        test_format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">\n"
+                    "<object type=\"Machine\" " SETS
+                    " allowed_cpuset=\"0x1\" allowed_nodeset=\"0x1\">"
+                    "<object type=\"NUMANode\" " SETS " local_memory=\"1000000000\"/>"
+                    "<object type=\"PU\" " SETS "/>"
+                    "<object type=\"Bridge\" bridge_type=\"0-1\" depth=\"0\""
+                    " bridge_pci=\"0000:[00-ff]\">\n%s</object></object>\n%s</topology>\n",
+                    cards, matrices));
+}
+
+/* clang-format off */
+Test(topology, counts_a_gpu_once_and_never_a_display_adapter)
+{
+    const char *cards =
+        CARD("00", "0300 [8086:3e92]",
+             LISTING("opencl1d0", "5", ">" INFO("OpenCLDeviceType", "GPU")))
+        CARD("01", "0300 [1a03:2000]", LISTING("card0", "1", ">") LISTING(":0.0", "1", ">"))
+        CARD("02", "0300 [10de:2684]",
+             LISTING("card1", "1", ">")
+             LISTING("cuda0", "5", ">" INFO("CUDAGlobalMemorySize", "1024"))
+             NVML("0")
+             LISTING("opencl0d0", "5", ">" INFO("OpenCLDeviceType", "GPU")))
+        CARD("03", TESLA, "");
+    const baton_cluster *cluster = cluster_of(machine(cards, ""), NULL);
+    cr_assert_eq(cluster->device_count, 2);
+    cr_assert_eq(cluster->devices[0].kind, BT_DEVICE_GPU);
+    cr_assert_eq(cluster->devices[0].memory, 1 << 20);
+    cr_assert(isinf(cluster->devices[1].memory));
+    cr_assert_eq(cluster->devices[0].port.bandwidth, 31.5e9);
+
+    cluster = cluster_of(machine(CARD("01", "0300 [1a03:2000]", LISTING("card0", "1", ">")), ""), NULL);
+    cr_assert(cluster->device_count == 1 && cluster->devices[0].kind == BT_DEVICE_CPU);
+}
+
+static double bandwidth_with_links(const char *values)
+{
+    const char *cards =
+        CARD("01", TESLA, NVML("0")) CARD("02", TESLA, NVML("1")) CARD("03", TESLA, NVML("2"));
+    const char *matrix = test_format(
+        "<distances2 type=\"OSDev\" nbobjs=\"3\" kind=\"9\" name=\"NVLinkBandwidth\" indexing=\"gp\">"
+        "<indexes length=\"12\">100 101 102 </indexes>"
+        "<u64values length=\"%zu\">%s</u64values></distances2>", strlen(values), values);
+    return cluster_of(machine(cards, matrix), NULL)->devices[0].port.bandwidth;
+}
+/* clang-format on */
+
+Test(topology, takes_direct_nvlinks_only_where_they_join_every_gpu)
+{
+    cr_assert_eq(bandwidth_with_links("999999 50000 0 50000 999999 50000 0 50000 999999 "), 50e9);
+    cr_assert_eq(bandwidth_with_links("999999 50000 0 50000 999999 0 0 0 999999 "), 31.5e9);
+}
+
+Test(topology, divides_a_synthetic_machine_as_asked)
+{
+    const char *host = "package:2 numa:2(memory=1073741824) core:3 pu:2";
+    const struct {
+        const char *type;
+        int devices, cores;
+    } cases[] = {{NULL, 4, 3}, {"package", 2, 6}, {"core", 12, 1}};
+    for (int i = 0; i < BT_COUNT(cases); i++) {
+        const baton_cluster *cluster = cluster_of(host, cases[i].type);
+        cr_assert_eq(cluster->device_count, cases[i].devices);
+        cr_assert_eq(cluster->devices[1].cores, cases[i].cores);
+        cr_assert_float_eq(cluster->devices[1].memory, 0x1p32 / cases[i].devices, 1);
+    }
+}
+
+Test(topology, adds_extra_memory_to_the_cores_beside_it)
+{
+    const baton_cluster *cluster =
+        cluster_of("package:2 [numa(memory=4096)] [numa(memory=8192)] core:2 pu:1", NULL);
+    cr_assert_eq(cluster->device_count, 2);
+    cr_assert_eq(cluster->devices[0].memory, 12288);
+}
+
+Test(topology, reads_this_machine)
+{
+    const baton_cluster *cluster = cluster_of(NULL, "core");
+    cr_assert(cluster->device_count >= 1 && cluster->devices[0].memory > 0);
+}
+
+Test(topology, follows_nvlink_through_switches)
+{
+    const baton_cluster *cluster = cluster_of(published("nvidiaDGX2"), NULL);
+    cr_assert_eq(cluster->device_count, 16);
+    cr_assert_eq(bt_cluster_link(cluster, 0, 7).bandwidth, 6 * 25e9);
+    cr_assert_eq(cluster->devices[15].memory, 32 * 0x1p30);
+}
+
+/* Logical nodes 4 and 6 have six neighbours at distance 16 and one at 22; the rest four and three.
+ */
+Test(topology, ranks_numa_nodes_by_distance)
+{
+    const baton_cluster *cluster = cluster_of(published("64amd64-4p2n4ca2co"), NULL);
+    cr_assert_eq(cluster->device_count, 8);
+    for (int d = 0; d < 8; d++) {
+        double distance = d == 4 || d == 6 ? (6 * 16 + 22) / 7.0 : (4 * 16 + 3 * 22) / 7.0;
+        cr_expect_float_eq(cluster->devices[d].port.bandwidth, 10e9 * 20 / distance, 1e3);
+        cr_expect_eq(cluster->devices[d].cores, 8);
+    }
+}
+
+Test(topology, tells_kinds_of_core_apart)
+{
+    const baton_cluster *cluster = cluster_of(published("nvidia-dgx-gb10"), "core");
+    cr_assert_eq(cluster->device_count, 20);
+    for (int d = 0; d < 20; d++)
+        cr_expect_float_eq(cluster->devices[d].speed, d / 5 % 2 ? 1 : 718.0 / 997, 1e-12);
+}
+
+Test(topology, uses_only_the_allowed_cores)
+{
+    const baton_cluster *cluster = cluster_of(published("16amd64-8n2c-cpusets"), NULL);
+    cr_assert_eq(cluster->device_count, 3, "two NUMA nodes have no cores");
+    cr_assert_eq(cluster->devices[1].speed, 0.5);
+
+    cluster = cluster_of(published("16amd64-8n2c-cpusets"), "package");
+    double cores = 0, memory = 0;
+    for (int d = 0; d < cluster->device_count; d++) {
+        cores += cluster->devices[d].cores;
+        memory += cluster->devices[d].memory;
+    }
+    cr_assert(cluster->device_count == 6 && cores == 10);
+    cr_assert_float_eq(memory, 40 * 0x1p30, 10);
+}
+
+Test(topology, names_the_cause_of_a_bad_description)
+{
+    bt_buffer deep = {0};
+    bt_buffer_puts(&deep, "<topology version=\"2.0\">\n");
+    for (int i = 0; i < 200; i++)
+        bt_buffer_puts(&deep, "<object type=\"Group\">\n");
+    const char *cases[][2] = {
+        {scratch_text("a.xml", "<?xml version=\"1.0\"?>\n<topology version=\"9.0\"></topology>"),
+         "a.xml:2: XML version 9 is newer"},
+        {scratch_text("b.xml", "<topology version=\"2.0\">\n<object"), "b.xml:2: ends before"},
+        {scratch_text("c.xml", "{}"), "c.xml:1: not an hwloc export"},
+        {scratch_text("d.xml", "<topology version=\"2.0\"><a/></topology>"),
+         "cannot load this XML"},
+        {scratch_text("e.xml", deep.data), "e.xml:129: nested deeper"},
+        {"missing.xml", "missing.xml"},
+        {"cores:many", "neither a file nor an hwloc synthetic description"},
+        {"package:1000 core:1000 pu:1000", "more than the limit"},
+    };
+    for (int i = 0; i < BT_COUNT(cases); i++) {
+        baton_cluster *cluster;
+        assert_refused(read_topology(&cluster, cases[i][0], NULL), cases[i][1]);
+    }
+    bt_buffer_free(&deep);
+}
