@@ -219,11 +219,11 @@ static void add_optimizer(const estimator *e)
 static const char *name_model(baton_profile *profile, const char *config)
 {
     char *path = realpath(config, NULL);
-    if (!path)
-        return profile->model;
-    if (strcmp(basename(path), "config.json") == 0)
+    const char *name = profile->model;
+    if (path && strcmp(basename(path), "config.json") == 0) {
         *strrchr(path, '/') = '\0';
-    const char *name = bt_arena_strdup(&profile->arena, basename(path));
+        name = bt_arena_strdup(&profile->arena, basename(path));
+    }
     free(path);
     return name;
 }

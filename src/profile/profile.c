@@ -6,14 +6,16 @@
 baton_status bt_profile_create(baton_profile **out, const char *source, baton_error *err)
 {
     bt_arena arena = {0};
-    const char *path = bt_arena_strdup(&arena, source);
-    *out = path ? BT_NEW(&arena, baton_profile, 1) : NULL;
+    const char *path = bt_arena_strdup(&arena, source), *name = basename(source);
+    const char *ending = strrchr(name, '.');
+    int length = (int)(ending && ending > name ? (size_t)(ending - name) : strlen(name));
+    const char *model = bt_arena_printf(&arena, "%.*s", length, name);
+    *out = path && model ? BT_NEW(&arena, baton_profile, 1) : NULL;
     if (!*out) {
         bt_arena_free(&arena);
         return bt_fail_memory(err);
     }
-    const char *slash = strrchr(path, '/');
-    **out = (baton_profile){.arena = arena, .source = path, .model = slash ? slash + 1 : path};
+    **out = (baton_profile){.arena = arena, .source = path, .model = model};
     return BATON_OK;
 }
 
