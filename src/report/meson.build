@@ -1,1 +1,39 @@
-sources += files()
+headers += files('../../include/baton/report.h')
+sources += files(
+  'details.c',
+  'draw.c',
+  'export/check.c',
+  'export/deepspeed.c',
+  'export/dot.c',
+  'export/export.c',
+  'export/megatron.c',
+  'export/pipedream.c',
+  'export/torch.c',
+  'page.c',
+  'report.c',
+  'run.c',
+  'speedup.c',
+  'tables.c',
+  'timeline.c',
+  'trace.c',
+  'words.c',
+)
+
+# The page's files become C strings. Meson configures again whenever one of them changes.
+page_files = {
+  'PAGE_TEMPLATE': ['page.html'],
+  'PAGE_STYLE': ['page.css'],
+  'PAGE_SCRIPT': ['base.js', 'charts.js', 'timeline.js', 'plan.js', 'main.js'],
+}
+assets = configuration_data()
+foreach macro, names : page_files
+  text = ''
+  foreach name : names
+    text += import('fs').read('page' / name)
+  endforeach
+  foreach special : ['\\', '"', '?']
+    text = text.replace(special, '\\' + special)
+  endforeach
+  assets.set(macro, '"' + text.replace('\n', '\\n') + '"')
+endforeach
+configure_file(output: 'assets.h', configuration: assets)

@@ -1,5 +1,10 @@
 #include "planning/plan_flags.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "baton/report.h"
+
 #define FIELD(name) offsetof(baton_plan_options, name)
 
 const cli_flag cli_cost_flags[] = {
@@ -34,11 +39,23 @@ const cli_flag cli_search_flags[] = {
     {0},
 };
 
+static int terminal_width(void)
+{
+    struct winsize size = {0};
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 100;
+}
+
 baton_status cli_print_plan(const baton_plan *plan, const struct baton_profile *profile,
                             const struct baton_cluster *cluster, baton_plan_view view,
                             baton_error *err)
 {
     char *text;
     baton_status status = baton_plan_describe(&text, plan, profile, cluster, view, err);
+    if (status == BATON_OK)
+        status = cli_print_result(text, err);
+    if (status != BATON_OK || view != BATON_PLAN_FULL)
+        return status;
+    putchar('\n');
+    status = baton_plan_draw(&text, plan, profile, cluster, terminal_width(), err);
     return status == BATON_OK ? cli_print_result(text, err) : status;
 }

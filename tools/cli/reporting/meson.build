@@ -1,2 +1,2 @@
-commands += ['profile', 'cluster']
-cli_sources += files('cluster.c', 'inputs.c', 'profile.c')
+commands += ['profile', 'cluster', 'report', 'export']
+cli_sources += files('cluster.c', 'export.c', 'inputs.c', 'profile.c', 'report.c')
