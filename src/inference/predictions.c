@@ -71,25 +71,41 @@ static void print_header(bt_predictions *file)
     bt_buffer_puts(&file->text, "\n");
 }
 
-static baton_status check_outputs(const bt_predictions *file, baton_error *err)
+static baton_status check_outputs(const bt_predictions *file, bool as_tensors, baton_error *err)
 {
-    bool ragged = false;
-    for (int i = 0; i < file->method->output_count; i++)
-        ragged |= output_shape(file, i)->ragged;
-    if (file->method->output_count == 0 || ragged)
-        return bt_fail_input(err, "%s: there are no predictions to write: method '%s' has %s",
-                             file->path, file->method->name,
-                             ragged ? "an output of varying length" : "no outputs");
+    if (file->method->output_count == 0)
+        return bt_fail_input(
+            err, "%s: there are no predictions to write: method '%s' has no outputs; see --method",
+            file->path, file->method->name);
+    for (int i = 0; i < file->method->output_count && !as_tensors; i++)
+        if (output_shape(file, i)->ragged)
+            return bt_fail_input(
+                err, "%s: CSV cannot hold '%s', whose length varies; name a .safetensors file",
+                file->path, output_name(file, i));
     return BATON_OK;
+}
+
+/* One sample's part of an output in the file: a ragged one is padded to the longest sample. */
+static bt_shape stored_shape(const bt_predictions *file, int output)
+{
+    bt_shape shape = *output_shape(file, output);
+    if (shape.ragged)
+        shape.dims[0] = bt_dataset_longest(file->run->dataset);
+    return shape;
+}
+
+static size_t stored_bytes(const bt_predictions *file, int output)
+{
+    bt_shape shape = stored_shape(file, output);
+    return (size_t)bt_shape_elements(&shape) * BT_ELEMENT_BYTES;
 }
 
 static baton_status reserve_values(bt_predictions *file, baton_error *err)
 {
     file->values = BT_NEW(&file->arena, void *, file->method->output_count);
     for (int i = 0; file->values && i < file->method->output_count; i++)
-        file->values[i] =
-            bt_arena_alloc(&file->arena, (size_t)bt_evaluated_samples(file->run),
-                           (size_t)bt_shape_elements(output_shape(file, i)) * BT_ELEMENT_BYTES);
+        file->values[i] = bt_arena_alloc(&file->arena, (size_t)bt_evaluated_samples(file->run),
+                                         stored_bytes(file, i));
     return file->arena.failed ? bt_fail_memory(err) : BATON_OK;
 }
 
@@ -108,8 +124,9 @@ baton_status bt_predictions_open(bt_predictions **out, const char *path,
     if (!file)
         return bt_fail_memory(err);
     *file = (bt_predictions){.path = path, .run = run, .method = &run->model->methods[run->method]};
-    baton_status status = check_outputs(file, err);
-    if (status == BATON_OK && bt_ends_with(path, ".safetensors"))
+    bool as_tensors = bt_ends_with(path, ".safetensors");
+    baton_status status = check_outputs(file, as_tensors, err);
+    if (status == BATON_OK && as_tensors)
         status = reserve_values(file, err);
     /* Also for safetensors, to find a wrong path before the work is done. */
     if (status == BATON_OK)
@@ -154,15 +171,24 @@ static void print_row(bt_predictions *file, int64_t index, const bt_samples *sam
     bt_buffer_puts(&file->text, "\n");
 }
 
+static void collect(bt_predictions *file, int64_t first, const bt_samples *samples, int output,
+                    const char *values)
+{
+    const bt_shape *shape = output_shape(file, output);
+    for (int sample = 0; sample < samples->count; sample++) {
+        int64_t start = bt_elements_before(shape, samples->offsets, sample);
+        int64_t end = bt_elements_before(shape, samples->offsets, sample + 1);
+        memcpy((char *)file->values[output] + (size_t)(first + sample) * stored_bytes(file, output),
+               values + start * BT_ELEMENT_BYTES, (size_t)(end - start) * BT_ELEMENT_BYTES);
+    }
+}
+
 baton_status bt_predictions_add(bt_predictions *file, int64_t first, const bt_samples *samples,
                                 void *const *outputs, baton_error *err)
 {
     if (file->values) {
-        for (int i = 0; i < file->method->output_count; i++) {
-            size_t each = (size_t)bt_shape_elements(output_shape(file, i)) * BT_ELEMENT_BYTES;
-            memcpy((char *)file->values[i] + (size_t)first * each, outputs[i],
-                   (size_t)samples->count * each);
-        }
+        for (int i = 0; i < file->method->output_count; i++)
+            collect(file, first, samples, i, outputs[i]);
         return BATON_OK;
     }
     for (int sample = 0; sample < samples->count; sample++)
@@ -180,7 +206,8 @@ static baton_status save_tensors(bt_predictions *file, baton_error *err)
     json_t *metadata = json_pack("{s:s, s:s}", "format", "baton-predictions", "version", "1");
     for (int i = 0; tensors && i < count; i++) {
         bt_stored_tensor *tensor = &tensors[i];
-        *tensor = bt_stored_like(output_name(file, i), output_shape(file, i));
+        bt_shape shape = stored_shape(file, i);
+        *tensor = bt_stored_like(output_name(file, i), &shape);
         memmove(tensor->dims + 1, tensor->dims, (size_t)tensor->rank++ * sizeof *tensor->dims);
         tensor->dims[0] = bt_evaluated_samples(file->run);
         tensor->count *= tensor->dims[0];
