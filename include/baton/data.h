@@ -16,6 +16,7 @@ typedef struct {
     /* "text", "jsonl", "shard", "safetensors", "csv", "idx" or "npy"; NULL to tell from the file */
     const char *format;
     const char *label;     /* CSV: the target's columns, with commas; NULL for the target's name */
+    const char *columns;   /* CSV: the other inputs' columns, in order; NULL for the rest */
     const char *skip;      /* CSV: columns to leave out, with commas; may be NULL */
     const char *classes;   /* CSV: the names of classes 0, 1, ..., with commas; NULL to sort them */
     const char *tokenizer; /* a tokenizer.json, its folder, or "bytes"; NULL for the model's own */

@@ -169,6 +169,11 @@ uint64_t bt_dataset_fingerprint(const bt_dataset *dataset)
     return dataset->loaded.fingerprint;
 }
 
+const char *bt_dataset_columns(const bt_dataset *dataset)
+{
+    return dataset->loaded.columns;
+}
+
 const char *bt_dataset_summary(const bt_dataset *dataset)
 {
     return dataset->loaded.summary.data;

@@ -21,6 +21,9 @@ int bt_dataset_longest(const bt_dataset *dataset);
 bool bt_dataset_is_language(const bt_dataset *dataset);
 /* A hash of the samples, not of the files: their names and line ends do not matter. */
 uint64_t bt_dataset_fingerprint(const bt_dataset *dataset);
+/* The CSV columns that feed the inputs, or NULL. As another data set's option `columns`, this keeps
+ * it in step even if its file orders them differently. */
+const char *bt_dataset_columns(const bt_dataset *dataset);
 /* A line for people, such as "4357 sequences of 256 byte tokens". */
 const char *bt_dataset_summary(const bt_dataset *dataset);
 /* What the user should know, such as how many samples were cut short. NULL if nothing. */

@@ -47,6 +47,7 @@ typedef struct {
     int64_t sample_count;
     int longest;
     uint64_t fingerprint;
+    const char *columns;
     bt_buffer summary, warning;
 } bt_loader;
 

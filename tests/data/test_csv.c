@@ -45,14 +45,24 @@ Test(csv, columns_go_by_name_or_number)
     expect_samples(model, "1 2 / 9 / 3 4", .path = csv("a,k,b,u,v\n1,9,2,3,4\n"), .label = "u,v");
 }
 
+Test(csv, files_may_order_their_columns_differently)
+{
+    const baton_model *model = classifier("[2]", 3);
+    const char *first = csv("a,b,label\n1,2,0\n"),
+               *second = scratch_text("b.csv", "label,note,B,A\n1,x,4,3\n");
+    expect_samples(model, "1 2 / 0; 3 4 / 1", .path = test_format("%s,%s", first, second));
+    const char *columns = bt_dataset_columns(open_data(model, (baton_data_options){.path = first}));
+    expect_samples(model, "3 4 / 1", .path = second, .columns = columns);
+    expect_refused(model, "'a' is given twice", .path = first, .columns = "a,a");
+}
+
 Test(csv, class_names_are_sorted_or_listed)
 {
     const char *path = csv("a,label\n1,pear\n2,apple\n3,pear\n");
     expect_samples(classifier("[1]", 2), "1 / 1; 2 / 0; 3 / 1", .path = path);
     expect_samples(classifier("[1]", 3), "1 / 0; 2 / 2; 3 / 0", .path = path,
                    .classes = "pear,fig,apple");
-    expect_refused(classifier("[1]", 3), "2 different names, but the model has 3 classes",
-                   .path = path);
+    expect_refused(classifier("[1]", 3), "has fewer names: 'pear', 'apple'", .path = path);
     expect_refused(classifier("[1]", 2), "a.csv:3: column 'label': 'apple' is not one of --classes",
                    .path = path, .classes = "pear,fig");
 }

@@ -42,7 +42,8 @@ static void refuse_keys(bt_json root)
     for (void *at = json_object_iter(root.value); at && used < sizeof found;
          at = json_object_iter_next(root.value, at)) {
         const char *key = json_object_iter_key(at);
-        used += bt_format(found + used, sizeof found - used, "%s\"%s\"", used ? ", " : "", key);
+        used += bt_format(found + used, sizeof found - used, "%s\"%s\"%s", used ? ", " : "", key,
+                          json_is_null(json_object_iter_value(at)) ? ": null" : "");
         if (hint.text[0] || strcmp(key, "text") == 0)
             continue;
         hint = (bt_hint){.typed = key};

@@ -75,8 +75,12 @@ static baton_status open_data(bt_dataset **out, baton_trainer *trainer,
     const baton_model *model = trainer->model;
     if (!options)
         return BATON_OK;
+    baton_data_options own = {.size = sizeof own};
+    bt_options_copy(&own, options);
+    if (trainer->data && !own.columns)
+        own.columns = bt_dataset_columns(trainer->data);
     baton_status status = baton_team_agree(
-        trainer->team, bt_dataset_open(out, options, model, model->training_method, err), err);
+        trainer->team, bt_dataset_open(out, &own, model, model->training_method, err), err);
     if (status != BATON_OK)
         return status;
     bt_team_log(trainer->team, "%s: %s", role, bt_dataset_summary(*out));

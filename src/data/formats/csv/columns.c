@@ -69,7 +69,11 @@ static baton_status name_columns(search *found, const bt_csv_row *row, bool is_h
         columns[i].input =
             *row->cells[i] || !is_header ? UNASSIGNED : -1; /* a row index has no name */
     }
-    *found->layout = (bt_csv_layout){columns, row->count, row->line + is_header, row->separator};
+    *found->layout = (bt_csv_layout){.columns = columns,
+                                     .count = row->count,
+                                     .first_line = row->line + is_header,
+                                     .separator = row->separator,
+                                     .has_header = is_header};
     return found->arena->failed ? bt_fail_memory(err) : BATON_OK;
 }
 
@@ -96,35 +100,44 @@ static baton_status look_for_header(void *context, const bt_csv_row *row, bool *
     return is_data && follows_header ? BATON_OK : name_columns(found, row, !is_data, err);
 }
 
+static int count_named(bt_csv_column **last, const bt_csv_layout *layout, const char *name,
+                       bool exactly)
+{
+    int count = 0;
+    for (int i = 0; i < layout->count; i++) {
+        if (exactly ? strcmp(layout->columns[i].name, name) != 0
+                    : !same_name(layout->columns[i].name, name))
+            continue;
+        *last = &layout->columns[i];
+        count++;
+    }
+    return count;
+}
+
 static baton_status find_column(bt_csv_column **out, const search *found, const char *name,
-                                const char *flag, baton_error *err)
+                                const char *purpose, baton_error *err)
 {
     const bt_csv_layout *layout = found->layout;
-    bt_hint hint = {.typed = name};
-    int exact = 0, alike = 0;
-    for (int i = 0; i < layout->count; i++) {
-        bool is_exact = strcmp(layout->columns[i].name, name) == 0,
-             is_alike = same_name(layout->columns[i].name, name);
-        exact += is_exact;
-        alike += is_alike;
-        if (is_exact || (is_alike && !exact))
-            *out = &layout->columns[i];
-        bt_hint_offer(&hint, layout->columns[i].name);
-    }
+    int count = count_named(out, layout, name, true);
+    if (count == 0)
+        count = count_named(out, layout, name, false);
+    if (count == 1)
+        return BATON_OK;
+    if (count > 1)
+        return bt_fail_input(err, "%s: %d columns are named '%s'; give a column's number for %s",
+                             found->path, count, name, purpose);
     char *end;
     long number = strtol(name, &end, 10);
-    if (exact == 1 || alike == 1)
+    if (!*end && number >= 1 && number <= layout->count) {
+        *out = &layout->columns[number - 1];
         return BATON_OK;
-    if (alike)
-        return bt_fail_input(err, "%s: %d columns are named '%s'; give %s a column's number",
-                             found->path, alike, name, flag);
-    if (*end || number < 1 || number > layout->count)
-        return bt_fail_input(
-            err, "%s: has no column '%s' for %s; its columns go from '%.60s' to '%.60s'%s",
-            found->path, name, flag, layout->columns[0].name,
-            layout->columns[layout->count - 1].name, hint.text);
-    *out = &layout->columns[number - 1];
-    return BATON_OK;
+    }
+    bt_hint hint = {.typed = name};
+    for (int i = 0; i < layout->count; i++)
+        bt_hint_offer(&hint, layout->columns[i].name);
+    return bt_fail_input(
+        err, "%s: has no column '%s' for %s; its columns go from '%.60s' to '%.60s'%s", found->path,
+        name, purpose, layout->columns[0].name, layout->columns[layout->count - 1].name, hint.text);
 }
 
 static bool has_column(const bt_csv_layout *layout, int input)
@@ -175,37 +188,93 @@ static baton_status deal(const search *found, bt_csv_column **columns, int count
             found->path, wanted, count);
     return bt_fail_input(
         err, "%s: the model takes %" PRId64 " values, but there are %d columns besides the label%s",
-        found->path, wanted, count, count > wanted ? "; see --skip-columns" : "");
+        found->path, wanted, count, count > wanted ? "; see --columns and --skip-columns" : "");
+}
+
+typedef struct {
+    bt_csv_column **columns;
+    int count;
+} selection;
+
+/* Takes the named columns out of those that are still free. */
+static baton_status take_named(selection *out, const search *found, const char **names,
+                               const char *purpose, baton_error *err)
+{
+    *out = (selection){BT_NEW(found->arena, bt_csv_column *, found->layout->count), 0};
+    if (!names || !out->columns)
+        return bt_fail_memory(err);
+    for (; *names; names++) {
+        bt_csv_column *column;
+        baton_status status = find_column(&column, found, *names, purpose, err);
+        if (status != BATON_OK)
+            return status;
+        if (column->input != UNASSIGNED)
+            return bt_fail_input(err, "%s: the column '%s' is given twice, or has no name",
+                                 found->path, *names);
+        column->input = -1;
+        out->columns[out->count++] = column;
+    }
+    return BATON_OK;
+}
+
+/* Leaves just the inputs' columns free: those that were named, or else all the rest. */
+static baton_status take_inputs(selection *out, const search *found, baton_error *err)
+{
+    const char *list = found->loader->options.columns;
+    baton_status status =
+        take_named(out, found, bt_csv_split_list(found->arena, list), "the model's inputs", err);
+    for (int i = 0; i < found->layout->count && status == BATON_OK; i++) {
+        bt_csv_column *column = &found->layout->columns[i];
+        if (column->input == UNASSIGNED && list)
+            column->input = -1;
+        else if (column->input == UNASSIGNED)
+            out->columns[out->count++] = column;
+    }
+    for (int i = 0; i < out->count; i++)
+        out->columns[i]->input = UNASSIGNED;
+    return status;
+}
+
+/* The columns' names as a list that finds them again; NULL if they cannot be. */
+static const char *list_names(const search *found, selection inputs)
+{
+    bt_buffer list = {0};
+    bt_names seen = {0};
+    bool usable = found->layout->has_header;
+    for (int i = 0; i < inputs.count && usable; i++) {
+        const char *name = inputs.columns[i]->name;
+        usable =
+            !strchr(name, ',') && bt_names_find(&seen, name) < 0 && bt_names_put(&seen, name, i);
+        bt_buffer_printf(&list, "%s%s", i ? "," : "", name);
+    }
+    const char *names =
+        usable && list.data && !list.failed ? bt_arena_strdup(found->arena, list.data) : NULL;
+    bt_names_free(&seen);
+    bt_buffer_free(&list);
+    return names;
 }
 
 static baton_status assign_columns(const search *found, baton_error *err)
 {
-    const bt_csv_layout *layout = found->layout;
-    const char **skipped = bt_csv_split_list(found->arena, found->loader->options.skip);
-    bt_csv_column **chosen = BT_NEW(found->arena, bt_csv_column *, layout->count), *column;
-    baton_status status = skipped && chosen ? BATON_OK : bt_fail_memory(err);
-    for (int i = 0; status == BATON_OK && skipped[i]; i++)
-        if ((status = find_column(&column, found, skipped[i], "--skip-columns", err)) == BATON_OK)
-            column->input = -1;
-    int count = 0;
-    for (; status == BATON_OK && found->labels[count]; count++) {
-        status = find_column(&column, found, found->labels[count], "--label", err);
-        if (status == BATON_OK && column->input != UNASSIGNED)
-            status = bt_fail_input(err, "%s: the column '%s' is named twice, or has no name",
-                                   found->path, found->labels[count]);
-        if (status == BATON_OK)
-            (chosen[count] = column)->input = -1;
-    }
+    selection skipped, labels, inputs;
+    baton_status status =
+        take_named(&skipped, found, bt_csv_split_list(found->arena, found->loader->options.skip),
+                   "--skip-columns", err);
     if (status == BATON_OK)
-        status = deal(found, chosen, count, true, err);
+        status = take_named(&labels, found, found->labels, "--label", err);
+    if (status == BATON_OK)
+        status = deal(found, labels.columns, labels.count, true, err);
+    if (status == BATON_OK)
+        status = take_inputs(&inputs, found, err);
     if (status != BATON_OK)
         return status;
+    found->layout->input_names = list_names(found, inputs);
     assign_by_name(found);
-    count = 0;
-    for (int i = 0; i < layout->count; i++)
-        if (layout->columns[i].input == UNASSIGNED)
-            chosen[count++] = &layout->columns[i];
-    return deal(found, chosen, count, false, err);
+    int left = 0;
+    for (int i = 0; i < inputs.count; i++)
+        if (inputs.columns[i]->input == UNASSIGNED)
+            inputs.columns[left++] = inputs.columns[i];
+    return deal(found, inputs.columns, left, false, err);
 }
 
 static const char **default_labels(const bt_loader *loader, bt_arena *arena)

@@ -15,6 +15,8 @@ typedef struct {
     int count;
     int64_t first_line; /* of the data */
     char separator;
+    bool has_header;
+    const char *input_names; /* as for the option `columns`; NULL if names do not tell them apart */
 } bt_csv_layout;
 
 baton_status bt_csv_find_layout(bt_csv_layout *out, const bt_loader *loader,

@@ -118,6 +118,19 @@ static int by_bytes(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static baton_status refuse_classes(const csv_file *file, const class_names *classes, int64_t wanted,
+                                   baton_error *err)
+{
+    char names[400] = "";
+    for (size_t i = 0, used = 0; i < (size_t)classes->count && used < sizeof names; i++)
+        used += bt_format(names + used, sizeof names - used, "%s'%.40s'", i ? ", " : "",
+                          classes->names[i]);
+    return bt_fail_input(err,
+                         "%s: the model has %" PRId64 " classes, but the label has %s names: %s%s",
+                         file->path, wanted, classes->count > wanted ? "more" : "fewer", names,
+                         classes->count > wanted ? "" : "; list them all in order with --classes");
+}
+
 /* Sorted names number the classes alike in every file, but only if each file has them all. */
 static baton_status number_classes(csv_file *file, int input, baton_error *err)
 {
@@ -126,11 +139,7 @@ static baton_status number_classes(csv_file *file, int input, baton_error *err)
     if (!classes->in_use || file->loader->options.classes)
         return BATON_OK;
     if (classes->count != wanted->index_limit)
-        return bt_fail_input(err,
-                             "%s: the label has %s%d different names, but the model has %" PRId64
-                             " classes; list their names in order with --classes",
-                             file->path, classes->count > wanted->index_limit ? "at least " : "",
-                             classes->count, wanted->index_limit);
+        return refuse_classes(file, classes, wanted->index_limit, err);
     qsort(classes->names, (size_t)classes->count, sizeof *classes->names, by_bytes);
     for (int i = 0; i < classes->count; i++)
         if (!bt_names_put(&classes->numbers, classes->names[i], i))
@@ -244,6 +253,9 @@ static baton_status add_file(csv_file *file, const bt_source *source, baton_erro
         status = bt_csv_read(source, convert_row, file, err);
     if (status != BATON_OK)
         return status;
+    if (source == loader->sources && file->layout.input_names) /* later files follow this one */
+        loader->options.columns = loader->columns =
+            bt_arena_strdup(&loader->arena, file->layout.input_names);
     for (int i = 0; i < loader->model->input_count; i++)
         loader->fingerprint = bt_hash(loader->fingerprint, file->arrays[i].data,
                                       (size_t)file->arrays[i].tensor.count * BT_ELEMENT_BYTES);
