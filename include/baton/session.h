@@ -2,7 +2,7 @@
  *
  * With a team of several ranks, the model is spread over them, every call that returns a status is
  * collective, and every rank passes the same inputs and gets the same results. A session serves one
- * thread at a time. */
+ * thread at a time; several may share a model, and run at once if they share no team. */
 #ifndef BATON_SESSION_H
 #define BATON_SESSION_H
 
@@ -37,7 +37,7 @@ typedef struct {
     baton_team *team;    /* NULL for this process alone, which needs no MPI_Init */
     /* Takes the place of `batch` and `micro_batch`. NULL gives each rank one stage. */
     const baton_plan *plan;
-    int threads;  /* if there is no team; 0 uses every core */
+    int threads;  /* if there is no team; 0 starts one for each core */
     bool dropout; /* true; false turns it off in every call */
 } baton_session_options;
 

@@ -19,6 +19,7 @@ typedef struct {
     /* Gets notes and warnings for people, a line at a time, on rank 0. May be NULL. */
     void (*log)(void *context, const char *line);
     void *log_context;
+    bool no_binding; /* leave the threads free to run on any core */
 } baton_team_options;
 
 BATON_API void baton_team_options_init(baton_team_options *options, size_t size);

@@ -63,6 +63,7 @@ static baton_status create_own_team(baton_session *session, int threads, baton_e
     baton_team_options options;
     baton_team_options_init(&options, sizeof options);
     options.threads = threads;
+    options.no_binding = true;
     baton_status status = baton_team_create(&session->own_team, MPI_COMM_NULL, &options, err);
     session->team = session->own_team;
     return status;

@@ -21,8 +21,9 @@ const char *bt_gemm_name(void);
  * the two variables above could not be followed. Else NULL. */
 const char *bt_blas_warning(void);
 
-/* The OpenMP threads that layers use from now on; 1 at first. OpenBLAS itself always runs on one.
- * A layer's `needs` hold for the count in force when they were asked for, and for lower ones. */
+/* The OpenMP threads that layers use when this thread calls them; 1 at first. OpenBLAS itself
+ * always runs on one. A layer's `needs` hold for the count in force when they were asked for, and
+ * for lower ones. */
 void bt_set_threads(int threads);
 int bt_threads(void);
 

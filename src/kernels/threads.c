@@ -1,5 +1,4 @@
 #include <omp.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "base/common.h"
@@ -8,7 +7,7 @@
 /* Below this many floats, waking the other threads takes longer than the work. */
 enum { LEAST_SHARED_WORK = 1 << 15 };
 
-static atomic_int thread_count = 1;
+static _Thread_local int thread_count = 1;
 static _Thread_local bool in_task;
 
 void bt_set_threads(int threads)
@@ -36,6 +35,7 @@ void bt_parallel(bt_task *task, const void *context, int64_t count, int64_t cost
 #pragma omp parallel for schedule(static) num_threads(threads)
     for (int thread = 0; thread < threads; thread++) {
         bt_share share = {count * thread / threads, count * (thread + 1) / threads, thread};
+        thread_count = threads;
         in_task = true;
         if (share.begin < share.end)
             task(context, share);

@@ -113,7 +113,7 @@ static void describe_machine(bt_core_share *share, const bt_cores *cores)
 }
 
 bt_core_share bt_cores_claim(bt_cores *cores, const cpu_set_t *allowed, int count, int own,
-                             int threads)
+                             int threads, bool binds)
 {
     bt_core_share share = {0};
     for (hwloc_obj_t core = NULL; (core = next_core(cores, cores->allowed, core));) {
@@ -130,10 +130,11 @@ bt_core_share bt_cores_claim(bt_cores *cores, const cpu_set_t *allowed, int coun
     describe_machine(&share, cores);
 
     cores->threads_before = bt_threads();
-    cores->bound = true;
+    cores->bound = binds;
     bt_set_threads(share.threads);
     /* Fewer threads than cores stay free to move: another job may be on the first ones. */
-    bind_threads(cores, cores->share, share.threads == share.cores);
+    if (binds)
+        bind_threads(cores, cores->share, share.threads == share.cores);
     return share;
 }
 

@@ -24,8 +24,8 @@ baton_status bt_cores_open(bt_cores **out, cpu_set_t *allowed, baton_error *err)
 void bt_cores_close(bt_cores *cores);
 
 /* Takes the share of rank `own` among the `count` ranks of this machine, which may run on
- * `allowed`, and binds `threads` threads to it; 0 gives one a core. */
+ * `allowed`, and starts `threads` threads; 0 gives one a core. With `binds` they stay on it. */
 bt_core_share bt_cores_claim(bt_cores *cores, const cpu_set_t *allowed, int count, int own,
-                             int threads);
+                             int threads, bool binds);
 
 #endif

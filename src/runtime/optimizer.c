@@ -256,6 +256,7 @@ static void update_span(const bt_optimizer *optimizer, const bt_span *span,
 baton_status bt_optimizer_step(bt_optimizer *optimizer, int64_t step, double grad_norm,
                                baton_error *err)
 {
+    bt_team_use_threads(optimizer->engine->team);
     bt_engine *engine = optimizer->engine;
     const bt_shards *shards = &engine->shards;
     bt_activity_log *log = &engine->activity;

@@ -130,6 +130,7 @@ static baton_status prepare(bt_routine *routine, const bt_routine_options *optio
 baton_status bt_routine_create(bt_routine **out, bt_engine *engine,
                                const bt_routine_options *options, baton_error *err)
 {
+    bt_team_use_threads(engine->team);
     bt_routine *routine = BT_NEW(&engine->arena, bt_routine, 1);
     if (routine) {
         *routine = (bt_routine){.engine = engine, .next = engine->routines};
@@ -476,6 +477,7 @@ static baton_status share_results(bt_routine *routine, baton_error *err)
 baton_status bt_routine_run(bt_routine *routine, const bt_routine_input *input,
                             bt_routine_result *result, baton_error *err)
 {
+    bt_team_use_threads(routine->engine->team);
     const bt_method *method = routine->work.method;
     int room = routine->engine->placement.plan->global_batch;
     if (input->samples->count > room)

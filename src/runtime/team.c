@@ -65,8 +65,8 @@ static void claim_cores(baton_team *team, const greeting *greetings, const int *
         if (team->members[rank].machine == team->members[team->rank].machine)
             allowed[count++] = greetings[order[rank]].allowed;
     }
-    team->members[team->rank].share =
-        bt_cores_claim(team->cores, allowed, count, own, team->options.threads);
+    team->members[team->rank].share = bt_cores_claim(
+        team->cores, allowed, count, own, team->options.threads, !team->options.no_binding);
 }
 
 static baton_status meet(baton_team *team, baton_error *err)
@@ -159,6 +159,11 @@ int baton_team_size(const baton_team *team)
 bool baton_team_is_broken(const baton_team *team)
 {
     return bt_transport_failed(team->transport);
+}
+
+void bt_team_use_threads(const baton_team *team)
+{
+    bt_set_threads(team->members[team->rank].share.threads);
 }
 
 void bt_team_log(const baton_team *team, const char *format, ...)

@@ -25,6 +25,9 @@ struct baton_team {
     baton_team_options options;
 };
 
+/* Makes layers use this team's thread count, whatever other teams the process has used since. */
+void bt_team_use_threads(const baton_team *team);
+
 /* Passes a line to the team's log, on rank 0 alone. */
 void bt_team_log(const baton_team *team, const char *format, ...) BT_PRINTF(2, 3);
 /* Logs ranks, threads, cores and kernels, with a warning where they do not match. */

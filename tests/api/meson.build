@@ -6,10 +6,14 @@ unit_tests += {
     'test_custom_layer.c',
     'test_interface.c',
     'test_session.c',
+    'test_threads.c',
   ),
 }
 rank_tests += {'api-ranks': files('test_ranks.c')}
-test_programs += libbaton
+test_programs += [
+  libbaton,
+  executable('run-spread-session', 'run_spread_session.c', dependencies: [baton_dep, cc.find_library('m')]),
+]
 
 # The run scripts compile these as a user would; here they meet the project's warnings.
 examples = meson.project_source_root() / 'examples'

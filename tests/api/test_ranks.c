@@ -1,4 +1,4 @@
-/* Verification under mpirun. */
+/* Verification and sessions under mpirun. */
 #include "support/support.h"
 
 static void assert_verifies(int ranks, const char *arguments, const char *where)
@@ -52,4 +52,16 @@ Test(verify_ranks, a_bundle_that_one_rank_lacks_stops_all)
         build_path("baton"), source_path("examples/bundle/codec.safetensors"), build_path("baton"));
     cr_assert_eq(result.status, 2);
     assert_contains(result.err, "absent");
+}
+
+Test(session_ranks, a_pipeline_on_the_callers_communicator_gives_the_bits_of_one_rank)
+{
+    for (int ranks = 2; ranks <= 3; ranks++) {
+        command_result result =
+            run_shell("mpirun -q --allow-run-as-root --oversubscribe -n %d '%s' '%s' out%d", ranks,
+                      build_path("tests/api/run-spread-session"),
+                      source_path("examples/xor/model.json"), ranks);
+        cr_assert_eq(result.status, 0, "%s", result.err);
+    }
+    cr_assert_eq(run_shell("cmp out2/model.safetensors out3/model.safetensors").status, 0);
 }

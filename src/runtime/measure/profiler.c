@@ -176,6 +176,7 @@ static baton_status measure(baton_profile *profile, baton_team *team, const bato
 baton_status baton_profile_measure(baton_profile **out, baton_team *team, const baton_model *model,
                                    const baton_measure_options *given, baton_error *err)
 {
+    bt_team_use_threads(team);
     baton_measure_options options = defaults;
     *out = NULL;
     if (given)
