@@ -284,10 +284,45 @@ def planning_seeds() -> None:
     write("plan/zbv", {**plan, "global_batch": 4, "schedule": "zbv", "stages": looped})
 
 
+def bundle_seeds() -> None:
+    def graph(inputs: list[Any], *layers: tuple[str, dict[str, Any]]) -> Any:
+        named = [{"name": str(i), "type": kind, **more} for i, (kind, more) in enumerate(layers)]
+        return document("graph", inputs=inputs, layers=named)
+
+    window = {"kernel": [3, 2], "stride": 2, "padding": 1}
+    image = graph(
+        [{"name": "x", "shape": [2, 9, 8]}, {"name": "t", "dtype": "int32"}],
+        ("conv2d", {"out": 4, "groups": 2, "dilation": 2, **window}),
+        ("group_norm", {"groups": 2}),
+        ("max_pool2d", {"kernel": 2}),
+        ("avg_pool2d", window),
+        ("concat", {"inputs": ["3", "3"], "axis": -1}),
+        ("transpose", {}),
+        ("flatten", {}),
+        ("cross_entropy", {"inputs": ["6", "t"], "label_smoothing": 0.1}),
+    )
+    write("bundle/image", image)
+    sequence = graph(
+        [{"name": "x", "shape": [3, 2], "ragged": True}, {"name": "k", "default": 2}],
+        ("constant", {"shape": [3, 1], "trainable": True}),
+        ("multiply", {"inputs": ["x", "0", "k"]}),
+        ("reshape", {"shape": [-1, 1]}),
+        ("mean", {}),
+    )
+    write("bundle/sequence", sequence)
+    given = {"inputs": {"x": [[[1, 2], [3, 4]]], "k": 3}, "lengths": [1]}
+    expected = {"outputs": {"3": [[0], [0]]}, "gradients": {"0": [[0], [0], [0]]}}
+    seeded = {"name": "a", "output_gradients": {"3": [[1], [1]]}, **given, **expected}
+    write("bundle/cases", sequence, document("cases", cases=[given, seeded]))
+    sample = Path(__file__).parents[1] / "samples" / "bundle-v1.safetensors"
+    write("bundle/file", sample.read_bytes())
+
+
 if __name__ == "__main__":
     write("text/units", b"16GiB\r\n25 Gb/s\n3.1e2MB/s\n50us\n1.5h\n")
     write("text/json", json.dumps({"a": [1, 0.1, "é\n", None], "b": [{}]}).encode("utf-16"))
     data_seeds()
     tokenizer_seeds()
     model_seeds()
+    bundle_seeds()
     planning_seeds()

@@ -26,6 +26,7 @@ static void replay(const char *name, fuzz_target *target)
         replay(#name, fuzz_##name);                                                                \
     }
 
+REPLAY(bundle)
 REPLAY(cluster)
 REPLAY(data)
 REPLAY(model)
