@@ -6,6 +6,7 @@
 #include "baton/cluster.h"
 #include "baton/plan.h"
 #include "baton/profile.h"
+#include "baton/report.h"
 
 #if !defined(BATON_PLANNER_ONLY) && __has_include("baton/team.h")
 #include "baton/bundle.h"
