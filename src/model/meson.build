@@ -33,6 +33,7 @@ sources += files(
   'lora/residual_products.c',
   'lora/ridge.c',
   'lora/targets.c',
+  'lora/twin.c',
   'model.c',
   'safetensors_read.c',
   'safetensors_write.c',

@@ -151,6 +151,18 @@ Test(adapters, pinned_rows_are_saved_as_a_whole_table_with_zeros_and_come_back_p
     assert_same_bits(read_param(load_model(folder, &options), u_name, 0), u, "u again");
 }
 
+Test(adapters, the_first_form_of_an_adapter_with_pinned_rows_still_opens)
+{
+    baton_model_options options = {.adapter = source_path("tests/samples/adapter-v1")};
+    baton_residual *residual;
+    const baton_model *model = load_model(fixture_path("gpt2", "model"), &options);
+    assert_ok(baton_residual_load(&residual, model, "transformer.wte", 0, &test_error));
+    cr_assert(baton_residual_u_rows(residual) == 2 && baton_residual_scale(residual) == 1.5);
+    baton_residual_free(residual);
+    assert_refused(baton_residual_load(&residual, model, "transformer.wpe", 0, &test_error),
+                   "did you mean 'transformer.wte'");
+}
+
 static const char *fold(const baton_model *model, const char *folder, const char *dtype)
 {
     char *summary;
@@ -215,6 +227,15 @@ Test(fold, a_model_with_no_factors_does_not_change)
     cr_assert_eq(result.status, 0, "%s", result.err);
     cr_assert_str_eq(result.out, "The model has no LoRA factors to fold; wrote again\n");
     cr_assert_eq(run_shell("diff -r half again").status, 0);
+}
+
+Test(fold, it_does_not_write_over_the_base_model)
+{
+    const char *copy = edited_fixture("gpt2", "model", "config.json", "{}");
+    baton_model_options options = {.adapter = fixture_path("gpt2", "adapter")};
+    assert_refused(baton_model_fold(NULL, load_model(copy, &options), test_format("%s/.", copy),
+                                    NULL, &test_error),
+                   "choose another folder");
 }
 
 Test(fold, into_16_bits_it_adds_in_float32_rounds_once_and_says_so_T13)

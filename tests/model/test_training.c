@@ -217,3 +217,26 @@ Test(training, lora_plus_multiplies_the_rate_of_v_alone)
     cr_assert_eq(unknown.status, 2);
     assert_contains(unknown.err, "lora_C");
 }
+
+Test(training, an_adapter_with_dropout_pinned_rows_and_a_ridge_has_the_same_bits_under_any_cuts)
+{
+    static const layout gpipe = {"gpipe", 3, 1, "gpipe", {{1, "0"}, {4, "1"}, {1, "2"}}};
+    const char *flags = "--lr 0.05 --lora-rank 2 --lora-targets wte,c_fc,lm_head --lora-rows 1-20 "
+                        "--lora-ridge 0.1 --lora-dropout";
+    baton_lora_options lora = {.size = sizeof lora, .rank = 2};
+    const baton_model *model =
+        load_model(fixture_path("gpt2", "model"), &(baton_model_options){.lora = &lora});
+    const baton_model *want = train(model, &two_stages, 3, test_format("%s 0.3", flags));
+    const layout *const others[] = {&gpipe, &split_backward};
+    for (int i = 0; i < BT_COUNT(others); i++) {
+        const baton_model *got = train(model, others[i], 3, test_format("%s 0.3", flags));
+        for (int p = 0; p < want->param_count; p++) {
+            const char *name = want->params[p].name;
+            assert_same_bits(read_param(got, name, 0), read_param(want, name, 0),
+                             test_format("%s: %s", others[i]->name, name));
+        }
+    }
+    const char *v = "lm_head" BT_LORA_B;
+    const baton_model *undropped = train(model, &two_stages, 3, test_format("%s 0", flags));
+    cr_assert_gt(relative_error(read_param(undropped, v, 0), read_param(want, v, 0)), 0.01);
+}

@@ -11,6 +11,7 @@ peft = pytest.importorskip("peft")
 safetensors = pytest.importorskip("safetensors.torch")
 
 ARCHITECTURES = ["gpt2", "llama", "mistral", "qwen2", "gemma", "gemma2", "phi3"]
+ALMOST_ALL = 1 - 1e-9
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,10 @@ def load_adapter(model, folder):
 def run_in_torch(model, data):
     with torch.no_grad():
         return model(**safetensors.load_file(data))
+
+
+def gradient_norm(model):
+    return sum(weight.grad.double().square().sum().item() for weight in model.parameters()) ** 0.5
 
 
 def loss_in_baton(baton, data, *model):
@@ -113,6 +118,55 @@ def test_sharded_16_bit_weights_load_and_fold_t13(baton, tmp_path, fixtures, dat
         assert (weight != merged[name].to(dtype)).float().mean() < 0.01, name
 
 
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("gpt2", {"activation_function": "gelu", "scale_attn_by_inverse_layer_idx": True}),
+        ("gpt2", {"activation_function": "relu", "scale_attn_weights": False}),
+        ("gpt2", {"tie_word_embeddings": False, "layer_norm_epsilon": 0.1}),
+        ("llama", {"hidden_act": "gelu", "tie_word_embeddings": True, "pad_token_id": -1}),
+        ("llama", {"rope_parameters": None, "rope_theta": 20.0, "num_key_value_heads": None}),
+        ("mistral", {"sliding_window": None}),
+        ("qwen2", {"use_sliding_window": False, "layer_types": None}),
+        ("gemma", {"attention_bias": True, "pad_token_id": None}),
+        ("gemma2", {"attn_logit_softcapping": None, "final_logit_softcapping": None}),
+        ("gemma2", {"layer_types": ["full_attention", "sliding_attention"]}),
+        ("phi3", {"sliding_window": 4}),
+        # Dropping everything leaves no randomness, so these show that each dropout is in its place.
+        ("gpt2", {"embd_pdrop": ALMOST_ALL}),
+        ("gpt2", {"attn_pdrop": ALMOST_ALL}),
+        ("gpt2", {"resid_pdrop": ALMOST_ALL}),
+        ("llama", {"attention_dropout": ALMOST_ALL}),
+        ("phi3", {"resid_pdrop": ALMOST_ALL}),
+    ],
+)
+def test_config_options_mean_what_they_mean_to_transformers(
+    baton, tmp_path, fixtures, data, architecture, changes
+):
+    folder = tmp_path / "model"
+    text = json.dumps(
+        json.loads((fixtures / architecture / "model" / "config.json").read_text()) | changes
+    )
+    folder.mkdir()
+    (folder / "config.json").write_text(text)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(
+        transformers.AutoConfig.from_pretrained(folder), attn_implementation="eager"
+    )
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight += 0.2 * torch.randn_like(weight)
+    safetensors.save_model(model, folder / "model.safetensors")
+
+    batch = safetensors.load_file(data)
+    loss = model.train()(**batch).loss
+    loss.backward()
+    train(baton, folder, data, steps=1, batch=len(batch["labels"]))
+    step = json.loads((tmp_path / "run" / "metrics.jsonl").read_text())
+    assert step["loss"] == pytest.approx(loss.item(), rel=1e-5)
+    assert step["grad_norm"] == pytest.approx(gradient_norm(model), rel=1e-5)
+
+
 @pytest.mark.parametrize("architecture", ["gpt2", "gemma2"])
 def test_random_weights_are_spread_as_in_transformers(baton, tmp_path, architecture):
     sizes = {"hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -139,12 +193,12 @@ def test_real_weights_start_at_the_loss_of_transformers(baton, tmp_path, root, h
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     loss = model(input_ids=batch, labels=batch).loss
     loss.backward()
-    norm = sum(weight.grad.double().square().sum() for weight in model.parameters()) ** 0.5
+    norm = gradient_norm(model)
 
     train(baton, folder, "ids.safetensors", "--lr", 2e-5, ranks=2, steps=2, batch=2)
     lines = (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()
     first, second = map(json.loads, lines)
     print(f"{name}: loss {first['loss']} and {loss.item()}, norm {first['grad_norm']} and {norm}")
     assert first["loss"] == pytest.approx(loss.item(), rel=1e-4)
-    assert first["grad_norm"] == pytest.approx(norm.item(), rel=1e-4)
+    assert first["grad_norm"] == pytest.approx(norm, rel=1e-4)
     assert second["loss"] < first["loss"]
