@@ -16,6 +16,7 @@ typedef struct {
     draft *drafts;
     int count;
     bool due;
+    bool losses_done; /* its loss layers, which have no W, have added their weight gradients */
 } backlog;
 
 /* What this rank holds of one micro-batch. */
@@ -31,10 +32,10 @@ typedef struct {
     int rank;
     bt_arena arena;
     bt_tape tape;
-    bt_layer_needs *needs; /* by layer */
-    holdings *held;        /* by micro-batch */
-    backlog *backlogs;     /* by stage and micro-batch */
-    int *next_weight_pass; /* by stage: the micro-batch whose turn it is */
+    bt_layer_needs *needs;             /* by layer */
+    holdings *held;                    /* by micro-batch */
+    backlog *backlogs;                 /* by stage and micro-batch */
+    int *next_weight_pass, *next_loss; /* by stage: the micro-batch whose turn it is */
     int *message_buffer;
     /* Lists of messages by place: the first, and after each message the next. */
     int *first_posted, *next_posted, *first_awaited, *next_awaited;
@@ -130,8 +131,21 @@ static void give_reads(compiler *c, draft *d, unsigned reads)
         give(d, BT_ROLE_DY, held->gradient[output], 0);
 }
 
-/* `keeps` says that the backward pass will work from this run. */
-static void compile_forward(compiler *c, int layer, int micro_batch, bool repeats, bool keeps)
+/* With `later`, a weight pass goes there instead of on the tape. */
+static void emit_weight_pass(compiler *c, draft *d, backlog *later)
+{
+    d->op.writes_weight_gradients = true;
+    draft *slot = later ? BT_PUSH(&c->arena, later->drafts, later->count) : NULL;
+    if (slot)
+        *slot = *d;
+    else
+        emit_layer(c, d);
+}
+
+/* `keeps` says that the backward pass will work from this run. With `later`, a loss leaves its
+ * weight gradients to a repeat there. */
+static void compile_forward(compiler *c, int layer, int micro_batch, bool repeats, bool keeps,
+                            backlog *later)
 {
     const bt_model_layer *entry = &c->model->layers[layer];
     const bt_layer_needs *needs = &c->needs[layer];
@@ -146,7 +160,11 @@ static void compile_forward(compiler *c, int layer, int micro_batch, bool repeat
     if (!bt_is_loss(&entry->layer)) {
         held->value[output] = give(&d, BT_ROLE_Y, new_tensor(c, output), needs->output_may_replace);
     } else if (keeps) {
-        d.op.writes_weight_gradients = c->work->trains[layer];
+        draft repeat = d;
+        repeat.op.repeats = true;
+        d.op.writes_weight_gradients = c->work->trains[layer] && !later;
+        if (c->work->trains[layer] && later)
+            emit_weight_pass(c, &repeat, later);
         for (int i = 0; i < entry->layer.input_count; i++)
             if (c->work->has_gradient[entry->inputs[i]])
                 held->loss_gradient[layer * BT_MAX_INPUTS + i] =
@@ -199,7 +217,6 @@ static int compile_input_pass(compiler *c, int layer, int micro_batch, int dx[BT
     return handoff;
 }
 
-/* With `later`, the weight pass goes there instead of on the tape. */
 static void compile_backward(compiler *c, int layer, int micro_batch, backlog *later)
 {
     const bt_model_layer *entry = &c->model->layers[layer];
@@ -215,14 +232,9 @@ static void compile_backward(compiler *c, int layer, int micro_batch, backlog *l
         dx = own_dx;
         if (c->work->trains[layer] && entry->layer.ops->backward_weight) {
             draft d = start(BT_OP_BACKWARD_WEIGHT, layer, micro_batch);
-            d.op.writes_weight_gradients = true;
             give_reads(c, &d, c->needs[layer].weight_pass_reads);
             give(&d, BT_ROLE_HANDOFF, handoff, 0);
-            draft *slot = later ? BT_PUSH(&c->arena, later->drafts, later->count) : NULL;
-            if (slot)
-                *slot = d;
-            else
-                emit_layer(c, &d);
+            emit_weight_pass(c, &d, later);
         }
     }
     for (int i = 0; i < entry->layer.input_count; i++)
@@ -244,6 +256,7 @@ static void work_off_backlog(compiler *c, int stage)
             return;
         for (int i = 0; i < owed->count; i++)
             emit_layer(c, &owed->drafts[i]);
+        owed->losses_done = true;
     }
 }
 
@@ -252,27 +265,35 @@ static bool runs_in(const compiler *c, int layer, int stage)
     return c->placement->stage_of_layer[layer] == stage && c->work->runs[layer];
 }
 
+static void compile_forwards(compiler *c, int stage, int micro_batch, bool repeats, bool keeps)
+{
+    int *next = &c->next_loss[stage];
+    while (*next < micro_batch && (bt_runner(c->placement, stage, *next) != c->rank ||
+                                   backlog_of(c, stage, *next)->losses_done))
+        ++*next;
+    backlog *owed = backlog_of(c, stage, micro_batch);
+    owed->losses_done = keeps && *next == micro_batch;
+    for (int layer = 0; layer < c->model->layer_count; layer++)
+        if (runs_in(c, layer, stage))
+            compile_forward(c, layer, micro_batch, repeats, keeps, owed->losses_done ? NULL : owed);
+}
+
 static void compile_pass(compiler *c, bt_pass pass)
 {
-    int layers = c->model->layer_count, stage = pass.stage, j = pass.micro_batch;
+    int stage = pass.stage, j = pass.micro_batch;
     bool recomputes = c->placement->plan->stages[stage].recompute;
-    if (pass.kind == BT_FORWARD) {
-        for (int layer = 0; layer < layers; layer++)
-            if (runs_in(c, layer, stage))
-                compile_forward(c, layer, j, false, !recomputes);
-        return;
-    }
-    if (!c->work->options.backward)
+    if (pass.kind == BT_FORWARD)
+        compile_forwards(c, stage, j, false, !recomputes);
+    if (pass.kind == BT_FORWARD || !c->work->options.backward)
         return;
 
     backlog *owed = backlog_of(c, stage, j);
     work_off_backlog(c, stage);
     if (pass.kind != BT_BACKWARD_WEIGHT) {
         bool at_once = pass.kind == BT_BACKWARD && c->next_weight_pass[stage] == j;
-        for (int layer = 0; recomputes && layer < layers; layer++)
-            if (runs_in(c, layer, stage))
-                compile_forward(c, layer, j, true, true);
-        for (int layer = layers - 1; layer >= 0; layer--)
+        if (recomputes)
+            compile_forwards(c, stage, j, true, true);
+        for (int layer = c->model->layer_count - 1; layer >= 0; layer--)
             if (runs_in(c, layer, stage))
                 compile_backward(c, layer, j, at_once ? NULL : owed);
     }
@@ -341,6 +362,7 @@ static bool prepare_holdings(compiler *c)
     c->held = BT_NEW(&c->arena, holdings, placement->micro_batches);
     c->backlogs = BT_NEW(&c->arena, backlog, (size_t)stages * placement->micro_batches);
     c->next_weight_pass = BT_NEW(&c->arena, int, stages);
+    c->next_loss = BT_NEW(&c->arena, int, stages);
     for (size_t i = 0; c->needs && i < layers; i++) {
         const bt_layer *layer = &c->model->layers[i].layer;
         if (layer->ops->needs)

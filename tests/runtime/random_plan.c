@@ -34,11 +34,10 @@ static void add_stages(baton_plan *plan, const baton_profile *profile, int ranks
 
 enum { NOT_BEGUN, FORWARD_DONE, INPUT_DONE, ALL_DONE };
 
-/* Forward passes keep the order of the micro-batches; backward and weight passes come in any. */
 static bool is_ready(int done[][MOST_MICRO_BATCHES], int stages, int stage, int j)
 {
     if (done[stage][j] == NOT_BEGUN)
-        return (stage == 0 || done[stage - 1][j]) && (j == 0 || done[stage][j - 1]);
+        return stage == 0 || done[stage - 1][j];
     if (done[stage][j] == FORWARD_DONE)
         return stage == stages - 1 || done[stage + 1][j] >= INPUT_DONE;
     return done[stage][j] == INPUT_DONE;

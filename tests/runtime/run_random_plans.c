@@ -133,10 +133,14 @@ static outcome train(baton_team *team, const baton_model *model, const baton_pla
 static void compare(const outcome *got, const outcome *want, double tolerance)
 {
     double difference = 0, size = 0;
-    for (int i = 0; i < FIGURES; i++)
+    for (int i = 0; i < FIGURES; i++) {
+        bt_error_set(&error, BATON_ENUMERIC, "step %d: the %s is %.17g, not %.17g within %g",
+                     1 + i / 2, i % 2 ? "gradient norm" : "loss", got->figures[i], want->figures[i],
+                     tolerance);
         require(want->figures[i] > 0 &&
                     fabs(got->figures[i] - want->figures[i]) <= tolerance * want->figures[i],
-                i % 2 ? "a gradient norm differs" : "a loss differs");
+                error.message);
+    }
     for (int64_t i = 0; i < want->count; i++) {
         difference += pow(got->change[i] - want->change[i], 2);
         size += pow(want->change[i], 2);

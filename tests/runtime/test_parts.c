@@ -162,7 +162,7 @@ Test(shards, give_every_weight_one_owner_and_replicas_equal_shares)
             double owned = 0, fair = (double)group->elements / group->term_count;
             for (const bt_piece *p = shards.pieces; p < shards.pieces + shards.piece_count; p++)
                 owned += p->group == g && p->owner == group->ranks[0] ? (double)p->count : 0;
-            cr_assert_float_eq(owned, fair, 0.05 * fair);
+            cr_assert_float_eq(owned, fair, 0.02 * fair + 2 * BT_SHARD_BLOCK);
         }
         baton_plan_free((baton_plan *)placement.plan);
     }

@@ -64,7 +64,7 @@ Test(alone, refuses_bad_input_and_leaves_the_folder_usable)
     for (int i = 0; i < BT_COUNT(cases); i++)
         assert_failed(run_baton(0, TRAIN " --steps 2 --out run %s", cases[i][0]), 2, cases[i][1]);
     assert_succeeded(run_baton(0, TRAIN " --epochs 2 --out run"));
-    cr_assert_eq(json_array_size(read_metrics("run")), 10); /* 19 samples twice, 4 a step */
+    cr_assert_eq(json_array_size(read_metrics("run")), 11); /* 21 samples twice, 4 a step */
 }
 
 Test(alone, t15_refuses_a_job_that_cannot_fit)
