@@ -26,7 +26,7 @@ static baton_status find_method(request *r, baton_error *err)
     baton_status status = r->call.method
                               ? bt_model_find_method(&r->routine.method, model, r->call.method, err)
                               : BATON_OK;
-    r->method = status == BATON_OK ? &model->methods[r->routine.method] : NULL;
+    r->method = &model->methods[status == BATON_OK ? r->routine.method : 0];
     return status;
 }
 
@@ -119,7 +119,7 @@ static baton_status read_request(request *r, bool wants_loss, baton_error *err)
 static baton_status routine_for(bt_routine **out, const request *r, baton_error *err)
 {
     const bt_routine_options *o = &r->routine;
-    int kind = o->backward | o->dropout << 1 | o->with_outputs << 2 | o->with_output_gradients << 3;
+    int kind = o->backward + 2 * o->dropout + 4 * o->with_outputs + 8 * o->with_output_gradients;
     bt_routine **kept = &r->session->routines[o->method][kind];
     baton_status status = *kept ? BATON_OK : bt_routine_create(kept, r->session->engine, o, err);
     *out = *kept;
