@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the examples' run scripts share. Source it first; it builds baton if it has to, and sets:
+# What the examples' run scripts share. Source it first; it runs tools/setup, and sets:
 #   $root    the checkout
 #   $here    the example's folder
 #   $build   the build folder: $BATON_BUILD, or build/ in the checkout
@@ -49,9 +49,8 @@ holds() {
 
 # A folder named in $BATON_BUILD is its owner's to keep up to date.
 if [[ -z ${BATON_BUILD:-} ]]; then
-    command -v meson >/dev/null || fail "meson is missing; run tools/demo once to install it"
-    [[ -f $build/build.ninja ]] || meson setup "$build" "$root" >&2
-    meson compile -C "$build" baton:executable baton:shared_library >&2
+    "$root/tools/setup"
+    meson compile -C "$build" baton:shared_library >&2
 fi
 
 if [[ -n ${BATON_EXAMPLE_OUT:-} ]]; then
