@@ -42,6 +42,7 @@ Test(bundle_inputs, bad_cases_name_their_place_and_cause)
         {"{'inputs': {'ids': [1]}, 'loss': 0}", "has no loss"},
         {"{'inputs': {'ids': [1]}, 'gradients': {'table.wieght': 0}}", "mean 'table.weight'"},
         {"{'outputs': {'table': [[1]]}}", "input 'ids' is missing"},
+        {"{'lengths': [1]}", "input 'ids' is missing"},
         {"{'name': 'a', 'inputs': {'ids': [1]}}, {'name': 'a', 'inputs': {'ids': [1]}}", "earlier"},
     };
     for (int i = 0; i < BT_COUNT(cases); i++)
@@ -66,6 +67,18 @@ Test(bundle_inputs, damaged_bundles_are_refused)
     assert_edit_refused("sed 's/\"version\":\"1\"/\"version\":\"2\"/'", "is version 2");
     assert_edit_refused("sed 's/multiply/multiplx/'", "unknown layer type");
     assert_edit_refused("sed 's|cases/decode/3/o|cases/decodx/3/o|'", "'decode'");
-    assert_edit_refused("sed 's|decode/3/outputs|decode/x/outputs|'", "case 3: expects no output");
+    assert_edit_refused("sed 's|cases/decode/3/outputs|weights/decode/outputs|'",
+                        "case 3: expects no output");
     assert_edit_refused("sed 's|decode/3/outputs|decode/3/outputz|'", "'outputs'");
+}
+
+Test(bundle_inputs, a_bundle_does_not_replace_the_weights)
+{
+    const char *weights = source_path("examples/xor/weights.safetensors");
+    run_shell("cp '%s' w.safetensors", weights);
+    command_result result =
+        run_baton(0, "bundle --model '%s' --weights w.safetensors -o ./w.safetensors",
+                  source_path("examples/xor/model.json"));
+    cr_assert_eq(result.status, 2);
+    cr_assert_eq(run_shell("cmp '%s' w.safetensors", weights).status, 0);
 }

@@ -17,7 +17,7 @@ Test(verify_ranks, every_layer_matches_pytorch_in_a_pipeline_with_replicas)
 Test(verify_ranks, a_transformer_verifies_under_other_schedules)
 {
     run_baton(0, "bundle --model '%s' -o b", source_path("tests/fixtures/transformers/gpt2/model"));
-    assert_verifies(2, "b --schedule zbv --stages 4", "on 2 ranks in 4 stages");
+    assert_verifies(2, "b --schedule zbv", "on 2 ranks in 4 stages");
     assert_verifies(2, "b --stages 1 --micro-batch 3", "on 2 ranks in 1 stage");
 }
 

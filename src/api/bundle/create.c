@@ -1,5 +1,6 @@
 /* Writes a bundle, recording the results of the cases that expect nothing yet. */
 #include <math.h>
+#include <sys/stat.h>
 
 #include "api/bundle/trial.h"
 #include "base/text.h"
@@ -231,6 +232,17 @@ static baton_status write_bundle(bt_suite *suite, baton_session *session, const 
     return bt_safetensors_end(&writer, status, err);
 }
 
+static baton_status protect_weights(const baton_model *model, const char *path, baton_error *err)
+{
+    struct stat target, file;
+    for (int i = 0; stat(path, &target) == 0 && i < model->file_count; i++)
+        if (fstat(model->files[i]->fd, &file) == 0 && file.st_dev == target.st_dev &&
+            file.st_ino == target.st_ino)
+            return bt_fail_input(err, "%s: holds the model's weights; write the bundle elsewhere",
+                                 path);
+    return BATON_OK;
+}
+
 baton_status baton_bundle_create(const baton_model *model, const char *path,
                                  const baton_bundle_options *given, baton_error *err)
 {
@@ -244,7 +256,9 @@ baton_status baton_bundle_create(const baton_model *model, const char *path,
 
     bt_suite suite = {.model = model, .source = options.cases ? options.cases : model->source};
     baton_session *session = NULL;
-    baton_status status = gather_cases(&suite, &options, err);
+    baton_status status = protect_weights(model, path, err);
+    if (status == BATON_OK)
+        status = gather_cases(&suite, &options, err);
     if (status == BATON_OK)
         status = bt_trial_session(&session, &suite, session_options, err);
     if (status == BATON_OK)

@@ -37,9 +37,11 @@ static baton_status search(baton_plan **out, stand_in world, int ranks, int samp
     options.micro_batch = BT_MAX(given->micro_batch, 1);
     int64_t round = (int64_t)options.micro_batch * MICRO_BATCHES_A_RANK * ranks;
     options.global_batch = (int)BT_MIN(bt_round_up(samples, round), INT32_MAX);
-    options.stages = given->stages;
     options.schedule = given->schedule ? given->schedule : "1f1b";
-    options.straight = given->stages == 0;
+    bool loops =
+        strcmp(options.schedule, "interleaved") == 0 || strcmp(options.schedule, "zbv") == 0;
+    int usual = loops ? 2 * ranks : BT_MIN(ranks, world.profile->node_count);
+    options.stages = given->stages ? given->stages : usual;
     options.use_all_devices = true;
     return baton_plan_search(out, world.profile, world.cluster, &options, err);
 }

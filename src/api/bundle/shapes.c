@@ -119,6 +119,20 @@ static baton_status read_lengths(bt_suite *suite, bt_case *c, baton_error *err)
     return BATON_OK;
 }
 
+static baton_status check_inputs_are_given(const bt_suite *suite, const bt_case *c,
+                                           baton_error *err)
+{
+    const bt_method *method = &suite->model->methods[c->method];
+    for (int i = 0; i < method->input_count; i++) {
+        const bt_model_input *input = &suite->model->inputs[method->inputs[i]];
+        if (!input->has_default && !input->is_target &&
+            !bt_case_find(c, BT_CASE_INPUT, input->name))
+            return bt_fail_input(err, "%s: method '%s', case %s: input '%s' is missing",
+                                 suite->source, method->name, c->name, input->name);
+    }
+    return BATON_OK;
+}
+
 static baton_status check_case(bt_suite *suite, bt_case *c, baton_error *err)
 {
     for (int i = 0; i < c->tensor_count; i++) {
@@ -129,7 +143,8 @@ static baton_status check_case(bt_suite *suite, bt_case *c, baton_error *err)
         }
     }
     c->samples = BT_MAX(c->samples, 1);
-    return read_lengths(suite, c, err);
+    baton_status status = check_inputs_are_given(suite, c, err);
+    return status == BATON_OK ? read_lengths(suite, c, err) : status;
 }
 
 static int compare_cases(const void *left, const void *right)

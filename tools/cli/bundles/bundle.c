@@ -91,7 +91,7 @@ static baton_status run(void *data, baton_error *err)
 
 const cli_command cli_command_bundle = {
     .name = "bundle",
-    .summary = "put a model, its weights and test cases in one file",
+    .summary = "Put a model, its weights and test cases in one file",
     .usage = "--model M [--cases FILE] -o BUNDLE.safetensors",
     .description = "Writes a model, its weights, and cases with their expected outputs, loss and "
                    "gradients to one file, for 'baton verify'. Run it without mpirun: one process "

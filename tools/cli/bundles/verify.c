@@ -22,7 +22,8 @@ static const cli_flag plan_flags[] = {
     {"--plan", "FILE", CLI_TEXT, FIELD(options.plan),
      .help = "any plan for this model and number of ranks"},
     {"--stages", "N", CLI_COUNT, FIELD(options.stages),
-     .help = "this many stages over all the ranks (default: one for each rank)"},
+     .help = "this many stages over all the ranks (default: one for each rank; two under "
+             "interleaved and zbv)"},
     {"--schedule", "NAME", CLI_TEXT, FIELD(options.schedule),
      .help = "gpipe, 1f1b (the default), interleaved, zb or zbv"},
     {"--micro-batch", "N", CLI_COUNT, FIELD(options.micro_batch),
@@ -69,7 +70,7 @@ static baton_status run(void *data, baton_error *err)
 
 const cli_command cli_command_verify = {
     .name = "verify",
-    .summary = "run a bundle's cases, alone or under mpirun with any plan",
+    .summary = "Run a bundle's cases, alone or under mpirun with any plan",
     .usage = "BUNDLE [--rtol X] [--atol X] [--plan FILE | --stages N --schedule NAME]",
     .description = "Runs a bundle's cases, alone or under mpirun. Integers must be exact, and a "
                    "float within atol + rtol * |expected|. Otherwise it names the value that is "
