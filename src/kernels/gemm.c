@@ -126,6 +126,8 @@ void bt_gemm(const bt_product *p)
         .set = bt_kernels(),
         .tile_rows = bt_ceil_div(p->m, BT_TILE_ROWS),
         .tile_columns = bt_ceil_div(p->n, BT_MAX_PANEL),
+        .down = 1,
+        .across = 1,
     };
     if (p->k == 0) {
         write_terms(grid.set, p);

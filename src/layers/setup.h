@@ -82,7 +82,7 @@ static inline void *bt_carve(bt_carver *carver, int64_t elements)
 {
     size_t at = carver->used;
     carver->used += ((size_t)elements * BT_ELEMENT_BYTES + 63) / 64 * 64;
-    return carver->base ? carver->base + at : NULL;
+    return (void *)((uintptr_t)carver->base + at);
 }
 
 /* The `needs` of a layer whose only backward pass reads dy alone. */

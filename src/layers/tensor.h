@@ -43,8 +43,10 @@ static inline int64_t bt_shape_elements(const bt_shape *shape)
 /* The elements that come before `sample` in a tensor whose samples start at `offsets`. */
 static inline int64_t bt_elements_before(const bt_shape *shape, const int32_t *offsets, int sample)
 {
-    int64_t each = bt_shape_elements(shape);
-    return shape->ragged ? each / shape->dims[0] * offsets[sample] : each * sample;
+    int64_t elements = shape->ragged ? offsets[sample] : sample;
+    for (int i = shape->ragged; i < shape->rank; i++)
+        elements *= shape->dims[i];
+    return elements;
 }
 
 static inline int64_t bt_batch_elements(const bt_shape *shape, const bt_batch *batch)

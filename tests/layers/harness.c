@@ -239,8 +239,8 @@ static void assert_same_results(test_layer *got, test_layer *want, float factor)
     cr_assert_eq(got->loss.correct, want->loss.correct);
 
     variable mine[MAX_GRADIENTS], theirs[MAX_GRADIENTS];
-    list_variables(got, mine);
-    for (int i = 0, count = list_variables(want, theirs); i < count; i++) {
+    int count = list_variables(got, mine), expected_count = list_variables(want, theirs);
+    for (int i = 0; i < count && i < expected_count; i++) {
         if (!*mine[i].gradient)
             continue;
         float *expected = copy_of(*theirs[i].gradient, theirs[i].count);
@@ -288,11 +288,10 @@ static void check_slopes(test_layer *t, const test_layer *base, const variable *
 static void check_finite_differences(test_layer *t, test_layer *base)
 {
     variable variables[MAX_GRADIENTS], solved[MAX_GRADIENTS];
-    int count = list_variables(t, variables);
-    list_variables(base, solved);
+    int count = list_variables(t, variables), solved_count = list_variables(base, solved);
     for (int i = 0; i < count; i++)
         *variables[i].gradient = NULL;
-    for (int i = 0; i < count && t->layer.shape.dtype == BT_FLOAT32; i++) {
+    for (int i = 0; i < count && i < solved_count && t->layer.shape.dtype == BT_FLOAT32; i++) {
         bool is_dy = i < t->layer.input_count && t->needs.dx_is_dy & BT_READS_INPUT(i);
         if (is_dy || *solved[i].gradient)
             check_slopes(t, base, &variables[i], is_dy ? t->call.dy : *solved[i].gradient);
