@@ -1,5 +1,6 @@
 #include "runtime/resources.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -118,14 +119,10 @@ double bt_process_room(void)
     return fmin(room_under(RLIMIT_AS, "VmSize:"), room_under(RLIMIT_DATA, "VmData:"));
 }
 
-double bt_resident_bytes(void)
+bt_memory_use bt_measure_memory(void)
 {
-    return own_bytes("VmRSS:");
-}
-
-double bt_peak_resident_bytes(void)
-{
-    return own_bytes("VmHWM:");
+    malloc_trim(0);
+    return (bt_memory_use){own_bytes("VmRSS:"), own_bytes("VmHWM:"), own_bytes("RssFile:")};
 }
 
 baton_status bt_block_create(bt_block *out, size_t bytes, const char *what, baton_error *err)

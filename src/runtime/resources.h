@@ -15,8 +15,16 @@ double bt_machine_room(void);
 /* Bytes that this process may still map under its own limits; INFINITY without any. */
 double bt_process_room(void);
 
-double bt_resident_bytes(void);
-double bt_peak_resident_bytes(void);
+/* What a rank adds to its memory once it trains, for messages and files. */
+#define BT_RUNTIME_BYTES 8e6
+
+typedef struct {
+    double resident, peak; /* bytes */
+    double from_files;     /* of the resident ones; the system takes these back when it must */
+} bt_memory_use;
+
+/* Also returns the heap's free pages to the system, so that they do not count. */
+bt_memory_use bt_measure_memory(void);
 
 /* Zeroed memory on huge pages where the system has them. The rank's own threads touch it first,
  * so it lies on their NUMA nodes and no step pays for page faults. Starts as {0}. */

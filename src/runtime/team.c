@@ -138,6 +138,7 @@ void baton_team_free(baton_team *team)
     if (!team)
         return;
     if (team->transport) {
+        bt_team_barrier(team, NULL);
         bt_transport_quieten(team->transport);
         bt_team_barrier(team, NULL);
     }

@@ -98,6 +98,17 @@ Test(alone, t4_a_step_without_targets_warns_and_changes_nothing)
     cr_assert_gt(metric(metrics, 2, "grad_norm"), 0);
 }
 
+Test(alone, t17_the_weights_are_saved_before_the_last_validation)
+{
+    /* The job is killed during a validation that would take minutes. */
+    assert_succeeded(run_shell("seq 2000000 >long.txt; $BATON " ALONE " --steps 2 --out run "
+                               "--eval-data long.txt --eval-every 2 2>log & "
+                               "until grep -q saved log; do kill -0 $! || exit; sleep 0.01; done; "
+                               "kill -KILL $!"));
+    cr_assert_eq(json_array_size(read_metrics("run")), 1);
+    cr_assert_not_null(load_model(scratch_path("run/model"), NULL));
+}
+
 Test(alone, t10_resumes_mid_epoch_with_the_same_bits)
 {
     const char *flags = ALONE " --steps 9 --warmup 2 --lr-schedule cosine --checkpoint-every 2";

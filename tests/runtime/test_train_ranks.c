@@ -76,6 +76,7 @@ Test(ranks, bad_input_gives_one_message_and_status_2_everywhere)
     /* Each rank's status is recorded, and the wrapper succeeds so that mpirun kills nobody. */
     const char *const cases[][2] = {
         {"--data absent.txt", "absent.txt"},
+        {"--log-every $((1 - OMPI_COMM_WORLD_RANK))", "on rank 1: --log-every"},
         {"--plan plan3.json", "uses device 2"},
         {"--plan other.json", "which the model lacks"},
         {"--seed $OMPI_COMM_WORLD_RANK", "seed is 0 on rank 0, but here 1"},
@@ -111,6 +112,21 @@ Test(ranks, a_model_too_large_for_one_rank_trains_on_four)
     const json_t *metrics = read_metrics("run");
     cr_assert_float_eq(metric(metrics, 1, "loss"), log(256), 0.3);
     cr_assert_eq(json_array_size(metrics), 2);
+}
+
+static double peak_after(int steps)
+{
+    command_result result = run_baton(
+        2, TRAIN " --plan plan2.json --steps %d --checkpoint-every 500 --out run%d --json", steps,
+        steps);
+    assert_succeeded(result);
+    const json_t *ranks = json_object_get(parse_json(result.out), "ranks");
+    return metric(ranks, 1, "peak_memory_bytes") + metric(ranks, 2, "peak_memory_bytes");
+}
+
+Test(ranks, memory_stays_flat_over_10000_steps)
+{
+    cr_assert_leq(peak_after(10000), peak_after(500) + 1e6);
 }
 
 Test(ranks, a_message_may_exceed_2_gib)

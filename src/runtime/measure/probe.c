@@ -131,6 +131,36 @@ static void level_speeds(bt_reading *readings, int count)
     }
 }
 
+/* Ranks that take turns on the same cores get the same in the long run, whatever they just got. */
+static void level_sharers(bt_reading *readings, const baton_team *team)
+{
+    for (int rank = 0; rank < team->size; rank++) {
+        const bt_member *member = &team->members[rank];
+        double sum = 0, count = 0;
+        for (int pass = 0; member->share.shared && pass < 2; pass++) {
+            for (int other = 0; other < team->size; other++) {
+                const bt_member *rival = &team->members[other];
+                if (rival->machine != member->machine || !rival->share.shared ||
+                    strcmp(rival->share.cpus, member->share.cpus) != 0)
+                    continue;
+                if (pass == 0) {
+                    sum += readings[other].flops;
+                    count++;
+                } else {
+                    readings[other].flops = sum / count;
+                }
+            }
+        }
+    }
+}
+
+void bt_read_memory(bt_reading *reading)
+{
+    reading->resident_bytes = bt_measure_memory().resident;
+    reading->machine_room = bt_machine_room();
+    reading->process_room = bt_process_room();
+}
+
 baton_status bt_probe(bt_reading *readings, baton_team *team, baton_error *err)
 {
     bt_reading *own = &readings[team->rank];
@@ -142,14 +172,14 @@ baton_status bt_probe(bt_reading *readings, baton_team *team, baton_error *err)
         status = measure_links(own, team, memory.data, err);
     }
     bt_block_free(&memory);
-    own->resident_bytes = bt_resident_bytes();
-    own->machine_room = bt_machine_room();
-    own->process_room = bt_process_room();
+    bt_read_memory(own);
     if (status == BATON_OK)
         status = bt_team_gather(team, readings, sizeof *readings, err);
-    if (status == BATON_OK)
-        level_speeds(readings, team->size);
-    return status;
+    if (status != BATON_OK)
+        return status;
+    level_sharers(readings, team);
+    level_speeds(readings, team->size);
+    return BATON_OK;
 }
 
 static double usable_memory(const baton_team *team, const bt_reading *readings, int rank)

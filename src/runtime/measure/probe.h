@@ -18,6 +18,9 @@ typedef struct {
 /* Collective. Fills a reading for each rank, on every rank. */
 baton_status bt_probe(bt_reading *readings, baton_team *team, baton_error *err);
 
+/* Takes this rank's figures for memory anew. */
+void bt_read_memory(bt_reading *reading);
+
 /* A device that computes at `unit_flops` gets a speed of 1. */
 baton_status bt_cluster_from_readings(baton_cluster **out, const baton_team *team,
                                       const bt_reading *readings, double unit_flops,

@@ -163,16 +163,34 @@ static baton_status take_traced_step(baton_trainer *trainer, baton_error *err)
     return status;
 }
 
+static baton_status save_model(baton_trainer *trainer, baton_error *err)
+{
+    char path[PATH_MAX];
+    if (!trainer->options.out || trainer->has_saved_model)
+        return BATON_OK;
+    double start = bt_now();
+    bt_path_join(path, trainer->options.out, trainer->model->is_adapted ? "adapter" : "model");
+    baton_status status = bt_engine_save(trainer->engine, path, err);
+    trainer->all_save_seconds += bt_now() - start;
+    trainer->has_saved_model = true;
+    if (status == BATON_OK)
+        bt_team_log(trainer->team, "saved %s", path);
+    return status;
+}
+
 static baton_status validate(baton_trainer *trainer, baton_error *err)
 {
     const baton_train_options *options = &trainer->options;
     int64_t every =
         options->eval_every ? options->eval_every : bt_ceil_div(options->steps, VALIDATIONS);
     int64_t step = trainer->progress.step;
-    bt_evaluation result;
+    bt_evaluation result = {0};
     if (!trainer->evaluator || (step % every != 0 && step != options->steps))
         return BATON_OK;
-    baton_status status = bt_evaluator_run(trainer->evaluator, &result, err);
+    /* Whatever becomes of the last validation, the result is on the disk. */
+    baton_status status = step == options->steps ? save_model(trainer, err) : BATON_OK;
+    if (status == BATON_OK)
+        status = bt_evaluator_run(trainer->evaluator, &result, err);
     trainer->last.eval_loss = result.loss;
     trainer->last.eval_accuracy = accuracy(trainer, result.correct, result.targets);
     if (status == BATON_OK && !isfinite(result.loss))
@@ -280,25 +298,18 @@ static baton_status finish_step(baton_trainer *trainer, baton_error *err)
     return all.checkpoint ? save_checkpoint(trainer, err) : BATON_OK;
 }
 
-static baton_status save_result(baton_trainer *trainer, baton_error *err)
+/* Leaves out a higher peak from planning, and the pages of mapped data that it has read since. */
+static double training_peak(const baton_trainer *trainer)
 {
-    char path[PATH_MAX];
-    baton_status status = save_checkpoint(trainer, err);
-    if (status != BATON_OK || !trainer->options.out)
-        return status;
-    double start = bt_now();
-    bt_path_join(path, trainer->options.out, trainer->model->is_adapted ? "adapter" : "model");
-    status = bt_engine_save(trainer->engine, path, err);
-    trainer->all_save_seconds += bt_now() - start;
-    if (status == BATON_OK)
-        bt_team_log(trainer->team, "saved %s", path);
-    return status;
+    bt_memory_use before = trainer->memory_before, now = bt_measure_memory();
+    return (now.peak > before.peak ? now.peak : now.resident) -
+           fmax(0, now.from_files - before.from_files);
 }
 
 static baton_status close_accounts(baton_trainer *trainer, baton_error *err)
 {
     baton_team *team = trainer->team;
-    trainer->accounts[team->rank].peak_bytes = bt_peak_resident_bytes();
+    trainer->accounts[team->rank].peak_bytes = training_peak(trainer);
     baton_status status = bt_team_gather(team, trainer->accounts, sizeof *trainer->accounts, err);
     if (status == BATON_OK && team->rank == 0)
         bt_warn_of_straggler(trainer);
@@ -328,6 +339,8 @@ baton_status baton_trainer_run(baton_trainer *trainer, baton_error *err)
             status = finish_step(trainer, err);
     }
     if (status == BATON_OK)
-        status = save_result(trainer, err);
+        status = save_checkpoint(trainer, err);
+    if (status == BATON_OK)
+        status = save_model(trainer, err);
     return status == BATON_OK ? close_accounts(trainer, err) : status;
 }

@@ -7,6 +7,7 @@
 #include "runtime/measure/cache.h"
 #include "runtime/optimizer.h"
 #include "runtime/outline.h"
+#include "runtime/resources.h"
 
 /* Micro-batches beyond these sizes are no faster, and are priced by scaling. */
 enum { MEASURED_TOKENS = 4096, MEASURED_SAMPLES = 1024 };
@@ -125,35 +126,54 @@ static baton_status find_plan(bt_strategy *strategy, const baton_train_options *
     baton_plan_options search;
     baton_plan_options_init(&search, sizeof search);
     search.optimizer_scale = 2 + bt_optimizer_state_count(options->optimizer);
-    if (strategy->plan) {
-        baton_status status =
-            baton_plan_price(strategy->plan, strategy->profile, strategy->cluster, &search, err);
-        return status == BATON_OK ? baton_plan_check_memory(strategy->plan, strategy->cluster, err)
-                                  : status;
-    }
+    if (options->plan)
+        return baton_plan_price(strategy->plan, strategy->profile, strategy->cluster, &search, err);
     search.global_batch = options->global_batch;
     search.micro_batch = options->micro_batch;
     search.stages = options->stages;
     search.use_all_devices = options->stages > 0;
     search.schedule = options->schedule ? options->schedule : search.schedule;
     search.recompute = options->recompute ? options->recompute : search.recompute;
+    baton_plan_free(strategy->plan);
     return baton_plan_search(&strategy->plan, strategy->profile, strategy->cluster, &search, err);
 }
 
-static baton_status plan_on_first_rank(bt_strategy *strategy, const baton_team *team,
-                                       const bt_reading *readings, double unit_flops,
-                                       const baton_train_options *options, baton_error *err)
+static baton_status describe_cluster(bt_strategy *strategy, const baton_team *team,
+                                     bt_reading *readings, double unit_flops, double memory_limit,
+                                     baton_error *err)
 {
+    bt_read_memory(&readings[0]);
+    baton_cluster_free(strategy->cluster);
     baton_status status =
         bt_cluster_from_readings(&strategy->cluster, team, readings, unit_flops, err);
-    if (status != BATON_OK)
-        return status;
-    strategy->profile->device_overhead_bytes = readings[0].resident_bytes;
-    for (int rank = 0; options->memory_limit > 0 && rank < team->size; rank++) {
+    for (int rank = 0; status == BATON_OK && memory_limit > 0 && rank < team->size; rank++) {
         bt_device *device = &strategy->cluster->devices[rank];
-        device->memory = fmin(device->memory, options->memory_limit);
+        device->memory = fmin(device->memory, memory_limit);
     }
-    return find_plan(strategy, options, err);
+    return status;
+}
+
+/* The search itself uses up address space on this rank, so its plan is checked against what is left
+ * afterwards, and a search may have to be repeated. */
+static baton_status plan_on_first_rank(bt_strategy *strategy, const baton_team *team,
+                                       bt_reading *readings, double unit_flops,
+                                       const baton_train_options *options, baton_error *err)
+{
+    enum { SEARCHES = 3 };
+    double limit = options->memory_limit;
+    baton_status status = describe_cluster(strategy, team, readings, unit_flops, limit, err);
+    strategy->profile->device_overhead_bytes = readings[0].resident_bytes + BT_RUNTIME_BYTES;
+    for (int left = options->plan ? 1 : SEARCHES; status == BATON_OK; left--) {
+        status = find_plan(strategy, options, err);
+        if (status == BATON_OK)
+            status = describe_cluster(strategy, team, readings, unit_flops, limit, err);
+        if (status != BATON_OK)
+            break;
+        baton_status fits = baton_plan_check_memory(strategy->plan, strategy->cluster, err);
+        if (fits == BATON_OK || left == 1)
+            return fits;
+    }
+    return status;
 }
 
 baton_status bt_strategy_settle(bt_strategy *strategy, baton_team *team, const baton_model *model,

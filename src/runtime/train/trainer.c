@@ -288,6 +288,7 @@ static baton_status set_up(baton_trainer *trainer, baton_error *err)
                                     &trainer->options, typical_length(trainer), err);
     if (status == BATON_OK) {
         log_plan(trainer);
+        trainer->memory_before = bt_measure_memory();
         status = build_engine(trainer, checkpoint.manifest != NULL, err);
     }
     if (status == BATON_OK)

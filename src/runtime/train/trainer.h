@@ -40,7 +40,8 @@ struct baton_trainer {
     bt_progress progress;
     int64_t first_step, saved_step; /* where this run began, and its newest checkpoint */
     double created_at, saved_at, save_seconds, all_save_seconds;
-    bool has_run, has_warned_of_no_targets;
+    bt_memory_use memory_before; /* the weights were loaded */
+    bool has_run, has_saved_model, has_warned_of_no_targets;
     const char *stopped_by; /* NULL if it ran to the end */
     baton_step last;
 

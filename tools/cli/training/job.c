@@ -1,11 +1,13 @@
 #include "training/job.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "training/progress.h"
 
-static bool has_mpi;
+static bool has_mpi, has_met;
+static double timeout_seconds;
 static baton_team *team;
 
 const cli_flag cli_team_flags[] = {
@@ -29,6 +31,25 @@ int cli_job_join(void)
     return rank;
 }
 
+/* Each rank comes here once, ready to form the team or giving up before that, as over a bad flag.
+ * All get the failure of the first that gave up. */
+static baton_status meet(baton_status status, baton_error *err)
+{
+    int rank, size, first;
+    has_met = true;
+    if (!has_mpi)
+        return status;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    first = status == BATON_OK ? size : rank;
+    MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    if (first == size)
+        return BATON_OK;
+    MPI_Bcast(err, sizeof *err, MPI_BYTE, first, MPI_COMM_WORLD);
+    bt_error_prefix(err, "on rank %d", first);
+    return err->status;
+}
+
 void cli_job_leave(baton_status status, const baton_error *err)
 {
     if (team && baton_team_is_broken(team)) {
@@ -39,9 +60,15 @@ void cli_job_leave(baton_status status, const baton_error *err)
          * for it to answer, perhaps over the link that failed. */
         _exit(EXIT_FAILURE);
     }
+    baton_error own = *err;
+    if (!has_met)
+        meet(status, &own);
     baton_team_free(team);
-    if (has_mpi)
+    if (has_mpi) {
+        /* MPI_Finalize would wait for ever for a rank that is lost at the last moment. */
+        alarm((unsigned)fmin(ceil(timeout_seconds), UINT16_MAX));
         MPI_Finalize();
+    }
 }
 
 static void log_to_stderr(void *context, const char *line)
@@ -55,8 +82,10 @@ baton_status cli_job_team(baton_team **out, const baton_team_options *options, b
 {
     baton_team_options logged = *options;
     logged.log = log_to_stderr;
-    baton_status status =
-        baton_team_create(&team, has_mpi ? MPI_COMM_WORLD : MPI_COMM_NULL, &logged, err);
+    timeout_seconds = options->timeout_seconds;
+    baton_status status = meet(BATON_OK, err);
+    if (status == BATON_OK)
+        status = baton_team_create(&team, has_mpi ? MPI_COMM_WORLD : MPI_COMM_NULL, &logged, err);
     *out = team;
     return status;
 }
