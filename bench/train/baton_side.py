@@ -45,27 +45,28 @@ class Job:
         self.model = workload.write_model(models, folder / workload.name / "model")
         self.data = workload.write_data(models, self.model.parent / "ids.safetensors", self.steps)
 
-    def train(self, machine: Machine, places: list[list[int]]) -> Measurement:
+    def arguments(self, out: Path) -> list[str]:
+        """For `baton train`."""
         workload = self.workload
+        flags: dict[str, object] = {
+            "model": self.model,
+            "data": self.data,
+            "out": out,
+            "seq-len": workload.sequence,
+            "global-batch": workload.batch,
+            "steps": self.steps,
+            "optimizer": "adamw",
+            "lr": LEARNING_RATE,
+            "weight-decay": WEIGHT_DECAY,
+        }
+        if workload.lora_rank:
+            flags |= {"lora-rank": workload.lora_rank, "lora-targets": workload.lora_target}
+        return [text for name, value in flags.items() for text in (f"--{name}", str(value))]
+
+    def train(self, machine: Machine, places: list[list[int]]) -> Measurement:
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch) / "run"
-            flags: dict[str, object] = {
-                "model": self.model,
-                "data": self.data,
-                "out": out,
-                "seq-len": workload.sequence,
-                "global-batch": workload.batch,
-                "steps": self.steps,
-                "optimizer": "adamw",
-                "lr": LEARNING_RATE,
-                "weight-decay": WEIGHT_DECAY,
-            }
-            if workload.lora_rank:
-                flags |= {"lora-rank": workload.lora_rank, "lora-targets": workload.lora_target}
-            arguments = [
-                text for name, value in flags.items() for text in (f"--{name}", str(value))
-            ]
-            _, peak = run_baton(machine, places, ["train", *arguments])
+            _, peak = run_baton(machine, places, ["train", *self.arguments(out)])
             lines = (out / "metrics.jsonl").read_text().splitlines()[WARM_UP_STEPS:]
         return Measurement(statistics.median(json.loads(x)["step_seconds"] for x in lines), peak)
 
