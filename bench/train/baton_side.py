@@ -58,6 +58,7 @@ class Job:
             "optimizer": "adamw",
             "lr": LEARNING_RATE,
             "weight-decay": WEIGHT_DECAY,
+            "checkpoint-every": 0,
         }
         if workload.lora_rank:
             flags |= {"lora-rank": workload.lora_rank, "lora-targets": workload.lora_target}
