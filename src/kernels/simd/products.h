@@ -204,8 +204,10 @@ INLINE void thin_dots(const bt_product *p, int64_t row, int64_t column, int coun
     for (int64_t at = 0; at < p->k; at += LANES) {
         vec left = load_some(a + at, p->k - at);
         UNROLLED
-        for (int j = 0; j < count; j++)
+        for (int j = 0; j < count; j++) {
+            __builtin_prefetch(b + (j + THIN_STREAMS) * p->b.stride + at, 0, 2);
             sums[j] = fused(left, load_some(b + j * p->b.stride + at, p->k - at), sums[j]);
+        }
     }
     UNROLLED
     for (int j = 0; j < count; j++) {
@@ -228,8 +230,10 @@ INLINE void thin_multiples(const bt_product *p, int64_t row, int64_t depth, int 
     for (int64_t at = 0; at < n; at += LANES) {
         vec sum = splat(0);
         UNROLLED
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < count; i++) {
+            __builtin_prefetch(b + (i + THIN_STREAMS) * stride + at, 0, 2);
             sum = fused(factors[i], load_some(b + i * stride + at, n - at), sum);
+        }
         store_some(c + at, load_some(c + at, n - at) + sum, n - at);
     }
 }
