@@ -1,1 +1,1 @@
-unit_tests += {}
+unit_tests += {'report': files('inputs.c', 'test_export.c', 'test_run.c', 'test_speedup.c', 'test_timeline.c')}
