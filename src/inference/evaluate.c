@@ -19,6 +19,7 @@ typedef struct {
     baton_data_options data;
     bt_evaluator_options run;
     bt_dataset *dataset;
+    baton_model *shortened; /* to the longest sample, where that saves memory */
     baton_plan *plan;
     bt_predictions *predictions; /* on rank 0 */
     double started, reported;
@@ -53,6 +54,15 @@ static baton_status after_batch(void *context, int64_t first, const bt_samples *
 static bool measures_loss(const evaluation *job)
 {
     return !job->data.unlabelled && job->run.model->methods[job->run.method].loss_count > 0;
+}
+
+/* A model that cannot be shortened runs at its full length. */
+static void shorten_model(evaluation *job)
+{
+    int longest = bt_dataset_longest(job->dataset);
+    if (longest && longest < job->run.model->sequence_length &&
+        bt_model_shorten(&job->shortened, job->run.model, longest, NULL) == BATON_OK)
+        job->run.model = job->shortened;
 }
 
 static baton_status make_plan(evaluation *job, baton_error *err)
@@ -92,6 +102,8 @@ static baton_status prepare(evaluation *job, baton_error *err)
     if (status == BATON_OK)
         status = bt_dataset_open(&job->dataset, &job->data, job->run.model, job->run.method, err);
     job->run.dataset = job->dataset;
+    if (status == BATON_OK)
+        shorten_model(job);
     if (status == BATON_OK)
         status = make_plan(job, err);
     if (status == BATON_OK && options->predictions && baton_team_rank(job->team) == 0)
@@ -189,6 +201,7 @@ baton_status baton_evaluate(baton_evaluation *result, baton_team *team, const ba
     if (status == BATON_OK)
         status = summarise(result, &job, &totals, err);
     baton_plan_free(job.plan);
+    baton_model_free(job.shortened);
     bt_dataset_free(job.dataset);
     return status;
 }
