@@ -4,8 +4,8 @@
 
 #include "runtime/activity.h"
 #include "runtime/engine.h"
-#include "runtime/flow.h"
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
+#include "runtime/shards/flow.h"
 
 struct bt_engine {
     bt_arena arena;

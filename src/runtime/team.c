@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/common.h"
 #include "kernels/kernels.h"
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 
 enum { MOST_THREADS = 4096 };
 

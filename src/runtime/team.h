@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "baton/team.h"
-#include "runtime/cores.h"
-#include "runtime/transport.h"
+#include "runtime/ranks/cores.h"
+#include "runtime/ranks/transport.h"
 
 typedef struct {
     char host_name[64];

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 #include "runtime/team.h"
 
 enum { SKIPPED = 77, STRIDE = 509 };

@@ -4,8 +4,8 @@
 
 #include "base/common.h"
 #include "base/random.h"
-#include "runtime/resources.h"
-#include "runtime/tape.h"
+#include "runtime/program/tape.h"
+#include "runtime/ranks/resources.h"
 
 /* The node is the middle stage of three. */
 enum { BEFORE, UNDER_TRIAL, AFTER, STAGES };

@@ -2,7 +2,7 @@
 #ifndef BT_RUNTIME_MEASURE_NODE_TRIAL_H
 #define BT_RUNTIME_MEASURE_NODE_TRIAL_H
 
-#include "runtime/placement.h"
+#include "runtime/program/placement.h"
 
 typedef struct {
     const baton_model *model;

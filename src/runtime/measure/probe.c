@@ -8,7 +8,7 @@
 #include "kernels/gemm.h"
 #include "kernels/kernels.h"
 #include "runtime/measure/node_trial.h"
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 
 enum { SMALLEST_MESSAGE = 1 << 17, LARGEST_MESSAGE = 1 << 23, NO_PEER = -1 };
 
@@ -161,25 +161,47 @@ void bt_read_memory(bt_reading *reading)
     reading->process_room = bt_process_room();
 }
 
+static bool threads_differ_in_speed(const bt_reading *readings, const baton_team *team)
+{
+    for (int rank = 1; rank < team->size; rank++)
+        if (!bt_within_factor(readings[rank].flops / team->members[rank].share.threads,
+                              readings[0].flops / team->members[0].share.threads, BT_SPEED_NOISE))
+            return true;
+    return false;
+}
+
+/* A plan that favours some ranks lasts the whole run, so a difference has to show every time. */
+static baton_status measure_speeds(bt_reading *readings, baton_team *team, float *memory,
+                                   baton_error *err)
+{
+    enum { TRIES = 4 };
+    baton_status status = BATON_OK;
+    double best = 0;
+    for (int i = 0; status == BATON_OK && i < TRIES; i++) {
+        best = fmax(best, measure_flops(memory, COMPUTE_SECONDS / (team->size > 1 ? 1 : 4)));
+        readings[team->rank].flops = best;
+        status = bt_team_gather(team, readings, sizeof *readings, err);
+        level_sharers(readings, team);
+        if (!threads_differ_in_speed(readings, team))
+            break;
+    }
+    level_speeds(readings, team->size);
+    return status;
+}
+
 baton_status bt_probe(bt_reading *readings, baton_team *team, baton_error *err)
 {
     bt_reading *own = &readings[team->rank];
     bt_block memory;
     baton_status status =
         baton_team_agree(team, bt_block_create(&memory, LARGEST_MESSAGE, "test data", err), err);
-    if (status == BATON_OK) {
-        own->flops = measure_flops(memory.data, COMPUTE_SECONDS / (team->size > 1 ? 1 : 4));
+    if (status == BATON_OK)
+        status = measure_speeds(readings, team, memory.data, err);
+    if (status == BATON_OK)
         status = measure_links(own, team, memory.data, err);
-    }
     bt_block_free(&memory);
     bt_read_memory(own);
-    if (status == BATON_OK)
-        status = bt_team_gather(team, readings, sizeof *readings, err);
-    if (status != BATON_OK)
-        return status;
-    level_sharers(readings, team);
-    level_speeds(readings, team->size);
-    return BATON_OK;
+    return status == BATON_OK ? bt_team_gather(team, readings, sizeof *readings, err) : status;
 }
 
 static double usable_memory(const baton_team *team, const bt_reading *readings, int rank)

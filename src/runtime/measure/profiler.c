@@ -8,7 +8,7 @@
 #include "kernels/vector.h"
 #include "runtime/measure/node_trial.h"
 #include "runtime/outline.h"
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 #include "runtime/team.h"
 
 enum { SEQUENCE_BATCH = 8, OTHER_BATCH = 256, DOUBLING_LIMIT = 16, MOST_SIZES = 24 };

@@ -7,7 +7,7 @@
 #include "runtime/measure/cache.h"
 #include "runtime/optimizer.h"
 #include "runtime/outline.h"
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 
 /* Micro-batches beyond these sizes are no faster, and are priced by scaling. */
 enum { MEASURED_TOKENS = 4096, MEASURED_SAMPLES = 1024 };

@@ -4,10 +4,10 @@
  * sending pass depends on. A send is awaited only once it must have arrived: before the first pass
  * here that depends on the receiving pass. So no wait adds a dependency that the verified plan
  * lacks, which rules out deadlock, and buffers live no longer than they must. */
-#ifndef BT_RUNTIME_TRAFFIC_H
-#define BT_RUNTIME_TRAFFIC_H
+#ifndef BT_RUNTIME_PROGRAM_TRAFFIC_H
+#define BT_RUNTIME_PROGRAM_TRAFFIC_H
 
-#include "runtime/placement.h"
+#include "runtime/program/placement.h"
 
 typedef struct {
     int tensor, micro_batch;

@@ -1,4 +1,4 @@
-#include "runtime/shards.h"
+#include "runtime/shards/shards.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
  *
  * Every send is synchronous, so nothing relies on MPI's buffering. The first failure sticks: later
  * posts do nothing, and every wait returns it. */
-#ifndef BT_RUNTIME_TRANSPORT_H
-#define BT_RUNTIME_TRANSPORT_H
+#ifndef BT_RUNTIME_RANKS_TRANSPORT_H
+#define BT_RUNTIME_RANKS_TRANSPORT_H
 
 #include <mpi.h>
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* What the operating system lets this process have, and large blocks of memory. */
-#ifndef BT_RUNTIME_RESOURCES_H
-#define BT_RUNTIME_RESOURCES_H
+#ifndef BT_RUNTIME_RANKS_RESOURCES_H
+#define BT_RUNTIME_RANKS_RESOURCES_H
 
 #include "base/error.h"
 

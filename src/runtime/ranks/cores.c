@@ -1,4 +1,4 @@
-#include "runtime/cores.h"
+#include "runtime/ranks/cores.h"
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "base/common.h"
 #include "kernels/kernels.h"
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 
 struct bt_cores {
     hwloc_topology_t topology;

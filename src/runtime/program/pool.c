@@ -1,6 +1,6 @@
 /* Packs a tape's buffers into one pool by their lifetimes. */
 #include "base/common.h"
-#include "runtime/tape.h"
+#include "runtime/program/tape.h"
 
 enum { ALIGNMENT = 64 };
 

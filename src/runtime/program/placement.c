@@ -1,4 +1,4 @@
-#include "runtime/placement.h"
+#include "runtime/program/placement.h"
 
 bool bt_placement_create(bt_placement *out, const baton_model *model, const baton_plan *plan,
                          const int *stage_of_node, bt_arena *arena)

@@ -1,4 +1,4 @@
-#include "runtime/resources.h"
+#include "runtime/ranks/resources.h"
 
 #include <malloc.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "runtime/exact_sum.h"
+#include "runtime/shards/exact_sum.h"
 
 #include <float.h>
 #include <math.h>

@@ -4,10 +4,10 @@
  * term. Without, each node that uses it has one, so that the sum does not depend on the cuts.
  * Parameters whose terms lie on the same ranks are packed into a group, and a group is cut into
  * pieces. A piece's owner gets its summed gradient, keeps its optimizer state and updates it. */
-#ifndef BT_RUNTIME_SHARDS_H
-#define BT_RUNTIME_SHARDS_H
+#ifndef BT_RUNTIME_SHARDS_SHARDS_H
+#define BT_RUNTIME_SHARDS_SHARDS_H
 
-#include "runtime/placement.h"
+#include "runtime/program/placement.h"
 
 /* Pieces cut a parameter only at multiples of this, so norms can be summed in the same blocks
  * under every plan. */

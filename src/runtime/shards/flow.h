@@ -1,9 +1,9 @@
 /* Moving all pieces along their trees while the rank does other work: gradients towards each
  * piece's owner, summed inside each host first, or new weights back out. */
-#ifndef BT_RUNTIME_FLOW_H
-#define BT_RUNTIME_FLOW_H
+#ifndef BT_RUNTIME_SHARDS_FLOW_H
+#define BT_RUNTIME_SHARDS_FLOW_H
 
-#include "runtime/shards.h"
+#include "runtime/shards/shards.h"
 #include "runtime/team.h"
 
 typedef struct bt_flow bt_flow;

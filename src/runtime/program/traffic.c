@@ -1,4 +1,4 @@
-#include "runtime/traffic.h"
+#include "runtime/program/traffic.h"
 
 #include "base/common.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/transport.h"
+#include "runtime/ranks/transport.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
 /* A sum of doubles with no rounding, so that it does not matter which rank added which term. */
-#ifndef BT_RUNTIME_EXACT_SUM_H
-#define BT_RUNTIME_EXACT_SUM_H
+#ifndef BT_RUNTIME_SHARDS_EXACT_SUM_H
+#define BT_RUNTIME_SHARDS_EXACT_SUM_H
 
 #include <stdint.h>
 

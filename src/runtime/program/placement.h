@@ -1,7 +1,7 @@
 /* A plan laid over a model: which rank runs each layer for each micro-batch, and what a routine
  * asks of each layer. */
-#ifndef BT_RUNTIME_PLACEMENT_H
-#define BT_RUNTIME_PLACEMENT_H
+#ifndef BT_RUNTIME_PROGRAM_PLACEMENT_H
+#define BT_RUNTIME_PROGRAM_PLACEMENT_H
 
 #include "model/model.h"
 #include "plan/plan.h"

@@ -1,9 +1,9 @@
 /* One rank's program, compiled to a flat list of operations on buffers at fixed places in a pool.
  * Running a tape takes no decisions and allocates nothing. */
-#ifndef BT_RUNTIME_TAPE_H
-#define BT_RUNTIME_TAPE_H
+#ifndef BT_RUNTIME_PROGRAM_TAPE_H
+#define BT_RUNTIME_PROGRAM_TAPE_H
 
-#include "runtime/traffic.h"
+#include "runtime/program/traffic.h"
 
 /* After the colon: what an operation's `subject` is. */
 typedef enum {

@@ -1,5 +1,5 @@
 /* Compiles a program. Every result gets a new buffer here; pool.c then lets them share memory. */
-#include "runtime/tape.h"
+#include "runtime/program/tape.h"
 
 #include "base/common.h"
 

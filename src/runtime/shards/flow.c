@@ -1,7 +1,7 @@
 /* Every rank works through its legs in one global order, a few at a time. The earliest unfinished
  * leg is therefore open at both its ends, so the flow cannot stall, and sums come out the same
  * however the messages are timed. */
-#include "runtime/flow.h"
+#include "runtime/shards/flow.h"
 
 #include "base/common.h"
 #include "kernels/vector.h"

@@ -1,6 +1,6 @@
 /* Dividing a machine's cores among its ranks, and binding a rank's threads to its share. */
-#ifndef BT_RUNTIME_CORES_H
-#define BT_RUNTIME_CORES_H
+#ifndef BT_RUNTIME_RANKS_CORES_H
+#define BT_RUNTIME_RANKS_CORES_H
 
 #include <sched.h>
 

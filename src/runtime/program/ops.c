@@ -1,7 +1,7 @@
 /* Running single operations of a tape, for the executor and the profiler alike. */
 #include "kernels/kernels.h"
 #include "kernels/vector.h"
-#include "runtime/tape.h"
+#include "runtime/program/tape.h"
 
 void bt_tape_operands(void *pointers[BT_ROLE_COUNT], const bt_tape *tape, const bt_op *op,
                       void *pool)

@@ -1,0 +1,354 @@
+/* The executor: runs a rank's tape on one batch. It knows no schedule and no layer by name. */
+#include <math.h>
+
+#include "base/common.h"
+#include "base/random.h"
+#include "kernels/kernels.h"
+#include "kernels/vector.h"
+#include "runtime/routine.h"
+
+static void cut_batch(bt_routine *routine)
+{
+    const bt_engine *engine = routine->engine;
+    const bt_samples *samples = routine->input->samples;
+    int size = engine->placement.plan->micro_batch;
+    uint64_t step_key =
+        bt_random(bt_hash_text(engine->options.seed, "dropout"), (uint64_t)routine->input->step);
+    for (int j = 0; j < engine->placement.micro_batches; j++) {
+        int first = j * size, count = BT_MAX(0, BT_MIN(size, samples->count - first));
+        int32_t *offsets = routine->offsets + first + j;
+        for (int i = 0; count > 0 && i <= count; i++)
+            offsets[i] = samples->offsets[first + i] - samples->offsets[first];
+        routine->batches[j] = (bt_batch){.samples = count,
+                                         .offsets = offsets,
+                                         .first_sample = first,
+                                         .step_key = step_key,
+                                         .training = routine->work.options.dropout,
+                                         .past = routine->input->past};
+    }
+}
+
+/* Where a micro-batch starts in a tensor of the whole batch. */
+static void *part_of(const bt_routine *routine, const void *whole, int tensor, int micro_batch)
+{
+    const bt_shape *shape = bt_model_tensor_shape(routine->engine->model, tensor);
+    int first = (int)routine->batches[micro_batch].first_sample;
+    return (char *)whole +
+           bt_elements_before(shape, routine->input->samples->offsets, first) * BT_ELEMENT_BYTES;
+}
+
+static size_t bytes_of(const bt_routine *routine, int tensor, int micro_batch)
+{
+    const bt_shape *shape = bt_model_tensor_shape(routine->engine->model, tensor);
+    return (size_t)bt_batch_elements(shape, &routine->batches[micro_batch]) * BT_ELEMENT_BYTES;
+}
+
+static void set_model_inputs(const bt_routine *routine, bt_call *call, int layer, int micro_batch)
+{
+    const baton_model *model = routine->engine->model;
+    const bt_model_layer *entry = &model->layers[layer];
+    call->batch = &routine->batches[micro_batch];
+    for (int i = 0; i < entry->layer.input_count; i++) {
+        int tensor = entry->inputs[i];
+        if (tensor < model->input_count)
+            call->x[i] =
+                part_of(routine, routine->input->samples->inputs[tensor], tensor, micro_batch);
+    }
+}
+
+/* Every rank has the whole batch, so each can count the whole step's targets by itself. */
+static void count_targets(bt_routine *routine)
+{
+    const bt_engine *engine = routine->engine;
+    for (int i = 0; i < routine->work.method->loss_count; i++) {
+        int index = routine->work.method->losses[i];
+        const bt_layer *layer = &engine->model->layers[index].layer;
+        routine->targets[index] = 0;
+        for (int j = 0; j < engine->placement.micro_batches && routine->batches[j].samples; j++) {
+            bt_call call = {0};
+            set_model_inputs(routine, &call, index, j);
+            routine->targets[index] += layer->ops->count_targets(layer, &call);
+        }
+    }
+}
+
+static void run_layer(bt_routine *routine, const bt_op *op, void *const *pointers)
+{
+    bt_engine *engine = routine->engine;
+    const bt_layer *layer = &engine->model->layers[op->subject].layer;
+    int64_t targets = routine->targets[op->subject];
+    bt_loss loss = {0};
+    bt_call call = {.loss = bt_is_loss(layer) ? &loss : NULL,
+                    .loss_scale = targets ? (float)(1.0 / (double)targets) : 0};
+    bt_call_set_buffers(&call, pointers);
+    set_model_inputs(routine, &call, op->subject, op->micro_batch);
+    for (int slot = 0; slot < layer->weight_count; slot++) {
+        call.w[slot] = bt_engine_local(engine, layer->weights[slot].param, BT_WEIGHTS);
+        bt_gradient_term *term =
+            bt_op_sees_gradients(op) ? bt_routine_term(routine, op->subject, slot) : NULL;
+        if (!term)
+            continue;
+        call.dw[slot] = bt_engine_term(engine, term->param, term->own_index);
+        call.accumulate[slot] = term->written;
+        term->written |= op->writes_weight_gradients;
+    }
+    bt_layer_run(layer, op->kind, &call);
+
+    if (targets && !op->repeats) {
+        bt_exact_add(&routine->totals.loss, loss.sum / (double)targets);
+        if (op->subject == routine->work.method->losses[0])
+            routine->totals.correct += loss.correct;
+    }
+}
+
+/* Hands a finished term over to the reduction. */
+static void seal(bt_routine *routine, const bt_gradient_term *term)
+{
+    bt_engine *engine = routine->engine;
+    const bt_param_place *place = &engine->shards.params[term->param];
+    if (!term->written)
+        memset(bt_engine_term(engine, term->param, term->own_index), 0,
+               (size_t)bt_shape_elements(&engine->model->params[term->param].shape) *
+                   sizeof(float));
+    for (int s = place->first_span; s < place->first_span + place->span_count; s++)
+        bt_flow_release(engine->reduction, engine->shards.spans[s].piece);
+}
+
+static void note_gradient_writes(bt_routine *routine, int layer)
+{
+    for (int slot = 0; slot < routine->engine->model->layers[layer].layer.weight_count; slot++) {
+        bt_gradient_term *term = bt_routine_term(routine, layer, slot);
+        if (term && --term->writes_left == 0)
+            seal(routine, term);
+    }
+}
+
+static void compute(bt_routine *routine, const bt_op *op, void *const *pointers)
+{
+    int j = op->micro_batch;
+    void *x = pointers[BT_ROLE_X], *y = pointers[BT_ROLE_Y];
+    bool names_output = op->kind == BT_OP_SEED || op->kind == BT_OP_OUTPUT;
+    int tensor = names_output ? routine->work.method->outputs[op->subject] : op->subject;
+    const float *seed =
+        op->kind == BT_OP_SEED ? routine->input->output_gradients[op->subject] : NULL;
+    if (op->kind == BT_OP_ADD)
+        bt_add_operands(pointers, (int64_t)(bytes_of(routine, tensor, j) / sizeof(float)));
+    else if (seed)
+        memcpy(y, part_of(routine, seed, tensor, j), bytes_of(routine, tensor, j));
+    else if (op->kind == BT_OP_ZERO || op->kind == BT_OP_SEED)
+        memset(y, 0, bytes_of(routine, tensor, j));
+    else if (op->kind == BT_OP_OUTPUT)
+        memcpy(part_of(routine, routine->outputs[op->subject], tensor, j), x,
+               bytes_of(routine, tensor, j));
+    else
+        run_layer(routine, op, pointers);
+}
+
+static bt_pass pass_at(const bt_routine *routine, int place)
+{
+    const bt_engine *engine = routine->engine;
+    return engine->placement.plan->programs[engine->team->rank].passes[place];
+}
+
+static void post(bt_routine *routine, int index, void *data)
+{
+    const bt_message *message = &routine->tape.messages[index];
+    bt_transfer *transfer = &routine->transfers[index];
+    *transfer = (bt_transfer){.sends = message->sends,
+                              .peer = message->peer,
+                              .channel = BT_CHANNEL_TENSOR,
+                              .number = message->number,
+                              .data = data,
+                              .bytes = bytes_of(routine, message->tensor, message->micro_batch)};
+    bt_transport_post(routine->engine->team->transport, transfer);
+}
+
+static baton_status await(bt_routine *routine, int index, baton_error *err)
+{
+    static const char *const actions[2][2] = {{"send activations", "send their gradients"},
+                                              {"take activations", "take their gradients"}};
+    bt_engine *engine = routine->engine;
+    const bt_message *message = &routine->tape.messages[index];
+    const bt_transfer *transfer = &routine->transfers[index];
+    bool must_wait = !transfer->done;
+    double start = bt_now();
+    baton_status status = bt_transport_wait(engine->team->transport, transfer,
+                                            actions[message->sends][message->is_gradient], err);
+    double end = bt_now();
+    engine->activity.wait_seconds += end - start;
+    if (must_wait)
+        bt_activity_add(&engine->activity,
+                        (bt_activity){BT_ACTIVITY_WAIT, start, end, .peer = message->peer});
+    if (message->sends)
+        bt_activity_add(&engine->activity,
+                        (bt_activity){BT_ACTIVITY_MESSAGE, transfer->posted_at, transfer->done_at,
+                                      pass_at(routine, message->posted_at - 1), message->peer,
+                                      transfer->bytes});
+    return status;
+}
+
+static baton_status run_op(bt_routine *routine, const bt_op *op, baton_error *err)
+{
+    bt_activity_log *log = &routine->engine->activity;
+    void *pointers[BT_ROLE_COUNT];
+    bt_tape_operands(pointers, &routine->tape, op, routine->pool->data);
+    double start = bt_now();
+    switch (op->kind) {
+    case BT_OP_AWAIT:
+        return await(routine, op->subject, err);
+    case BT_OP_POST:
+        post(routine, op->subject, pointers[BT_ROLE_Y]);
+        log->sync_seconds += bt_now() - start;
+        break;
+    case BT_OP_BEGIN_PASS:
+        routine->pass_start = start;
+        break;
+    case BT_OP_END_PASS:
+        bt_activity_add(log, (bt_activity){BT_ACTIVITY_PASS, routine->pass_start, start,
+                                           pass_at(routine, op->subject), .peer = -1});
+        break;
+    default:
+        compute(routine, op, pointers);
+        log->pass_seconds += bt_now() - start;
+    }
+    return BATON_OK;
+}
+
+static baton_status run_tape(bt_routine *routine, baton_error *err)
+{
+    /* Between layers, messages also move where MPI allows no thread for that. */
+    const double poll_period = 500e-6;
+    bt_engine *engine = routine->engine;
+    double polled_at = bt_now();
+    baton_status status = BATON_OK;
+    for (int i = 0; status == BATON_OK && i < routine->tape.op_count; i++) {
+        const bt_op *op = &routine->tape.ops[i];
+        if (routine->batches[op->micro_batch].samples > 0)
+            status = run_op(routine, op, err);
+        if (op->writes_weight_gradients)
+            note_gradient_writes(routine, op->subject);
+        double now = bt_now();
+        if (now - polled_at > poll_period) {
+            bt_transport_poll(engine->team->transport);
+            polled_at = bt_now();
+            engine->activity.sync_seconds += polled_at - now;
+        }
+    }
+    return status;
+}
+
+static void add_own_squares(bt_engine *engine, bt_exact_sum *total)
+{
+    const bt_shards *shards = &engine->shards;
+#pragma omp parallel num_threads(bt_threads()) if (shards->owned_count > 1)
+    {
+        bt_exact_sum squares = {0};
+#pragma omp for schedule(dynamic) nowait
+        for (int i = 0; i < shards->owned_count; i++) {
+            const bt_piece *piece = &shards->pieces[shards->owned[i]];
+            for (int s = piece->first_span; s < piece->first_span + piece->span_count; s++) {
+                const bt_span *span = &shards->spans[s];
+                const float *gradient = bt_engine_term(engine, span->param, 0) + span->first;
+                for (int64_t at = 0; at < span->count; at += BT_SHARD_BLOCK)
+                    bt_exact_add(&squares,
+                                 bt_vector_sum_squares(gradient + at,
+                                                       BT_MIN(span->count - at, BT_SHARD_BLOCK)));
+            }
+        }
+#pragma omp critical(bt_gradient_norm)
+        bt_exact_merge(total, &squares);
+    }
+}
+
+static baton_status run_with_gradients(bt_routine *routine, baton_error *err)
+{
+    bt_engine *engine = routine->engine;
+    bt_activity_log *log = &engine->activity;
+    engine->has_gradient = routine->has_gradient;
+    bt_flow_begin(engine->reduction);
+    for (bt_gradient_term *term = routine->terms; term < routine->terms + engine->shards.term_count;
+         term++) {
+        term->writes_left = term->writes;
+        term->written = false;
+        if (term->writes == 0)
+            seal(routine, term);
+    }
+    baton_status status = run_tape(routine, err);
+    double computed_at = bt_now();
+    baton_status synced = bt_flow_finish(engine->reduction, status == BATON_OK ? err : NULL);
+    if (status != BATON_OK || synced != BATON_OK)
+        return status != BATON_OK ? status : synced;
+
+    double synced_at = bt_now(), started_at = bt_flow_started_at(engine->reduction);
+    log->sync_seconds += synced_at - computed_at;
+    if (started_at > 0)
+        bt_activity_add(
+            log, (bt_activity){BT_ACTIVITY_GRADIENT_SYNC, started_at, synced_at, .peer = -1});
+    add_own_squares(engine, &routine->totals.squares);
+    log->update_seconds += bt_now() - synced_at;
+    return BATON_OK;
+}
+
+static baton_status share_output(bt_routine *routine, int index, baton_error *err)
+{
+    const bt_engine *engine = routine->engine;
+    int tensor = routine->work.method->outputs[index], layer = tensor - engine->model->input_count;
+    baton_status status = BATON_OK;
+    for (int j = 0;
+         status == BATON_OK && j < engine->placement.micro_batches && routine->batches[j].samples;
+         j++) {
+        void *part = part_of(routine, routine->outputs[index], tensor, j);
+        size_t bytes = bytes_of(routine, tensor, j);
+        if (layer < 0)
+            memcpy(part, part_of(routine, routine->input->samples->inputs[tensor], tensor, j),
+                   bytes);
+        else
+            status = bt_team_broadcast(
+                engine->team, part, bytes,
+                bt_runner(&engine->placement, engine->placement.stage_of_layer[layer], j), err);
+    }
+    return status;
+}
+
+static baton_status share_results(bt_routine *routine, baton_error *err)
+{
+    bt_engine *engine = routine->engine;
+    double start = bt_now();
+    baton_status status = bt_team_sum(engine->team, (int64_t *)&routine->totals,
+                                      sizeof routine->totals / sizeof(int64_t), err);
+    for (int i = 0; status == BATON_OK && routine->work.options.with_outputs &&
+                    i < routine->work.method->output_count;
+         i++)
+        status = share_output(routine, i, err);
+    double end = bt_now();
+    engine->activity.wait_seconds += end - start;
+    bt_activity_add(&engine->activity, (bt_activity){BT_ACTIVITY_WAIT, start, end, .peer = -1});
+    return status;
+}
+
+baton_status bt_routine_run(bt_routine *routine, const bt_routine_input *input,
+                            bt_routine_result *result, baton_error *err)
+{
+    bt_team_use_threads(routine->engine->team);
+    const bt_method *method = routine->work.method;
+    int room = routine->engine->placement.plan->global_batch;
+    if (input->samples->count > room)
+        return bt_fail_input(err, "%d samples are more than the plan's batch of %d",
+                             input->samples->count, room);
+    routine->input = input;
+    routine->totals = (bt_run_totals){0};
+    cut_batch(routine);
+    count_targets(routine);
+    baton_status status =
+        routine->work.options.backward ? run_with_gradients(routine, err) : run_tape(routine, err);
+    if (status == BATON_OK)
+        status = share_results(routine, err);
+    *result = (bt_routine_result){
+        .loss = bt_exact_value(&routine->totals.loss),
+        .targets = method->loss_count ? routine->targets[method->losses[0]] : 0,
+        .correct = routine->totals.correct,
+        .grad_norm = sqrt(bt_exact_value(&routine->totals.squares)),
+        .outputs = routine->work.options.with_outputs ? routine->outputs : NULL,
+    };
+    return status;
+}

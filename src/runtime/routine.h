@@ -1,0 +1,52 @@
+/* The inside of a routine: routine.c builds it, and execute.c runs it. */
+#ifndef BT_RUNTIME_ROUTINE_H
+#define BT_RUNTIME_ROUTINE_H
+
+#include "runtime/engine_state.h"
+#include "runtime/program/tape.h"
+#include "runtime/shards/exact_sum.h"
+
+/* What the ranks add up at the end of a run. */
+typedef struct {
+    bt_exact_sum loss, squares;
+    int64_t correct;
+} bt_run_totals;
+
+typedef struct {
+    int param, own_index;
+    int writes, writes_left; /* by the tape's operations */
+    bool written;            /* in this run */
+} bt_gradient_term;
+
+struct bt_routine {
+    bt_engine *engine;
+    bt_routine *next;
+    bt_workload work;
+    bt_tape tape;
+    bt_block own_pool, *pool;
+    bt_transfer *transfers; /* by message */
+    bt_gradient_term *terms;
+    bool *has_gradient; /* by parameter */
+    void **outputs;
+
+    /* Of the current run. */
+    const bt_routine_input *input;
+    bt_batch *batches; /* by micro-batch; those past the end of a short batch have 0 samples */
+    int32_t *offsets;  /* theirs */
+    int64_t *targets;  /* by layer */
+    bt_run_totals totals;
+    double pass_start;
+};
+
+/* The term that a layer's weight adds its gradient to; NULL if it is frozen. */
+static inline bt_gradient_term *bt_routine_term(const bt_routine *routine, int layer, int slot)
+{
+    const bt_engine *engine = routine->engine;
+    int param = engine->model->layers[layer].layer.weights[slot].param;
+    if (!engine->model->params[param].trainable)
+        return NULL;
+    return &routine->terms[engine->shards.params[param].first_term +
+                           engine->shards.term_of_slot[layer * BT_MAX_WEIGHTS + slot]];
+}
+
+#endif
