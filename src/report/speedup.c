@@ -252,6 +252,7 @@ static void add_headline(study *s)
     const baton_plan *plan = s->plan;
     const json_t *figures = json_object_get(s->report->figures, "plan");
     int used = (int)bt_figure(figures, "devices_used"), all = s->cluster->device_count;
+    double speedup = plan->predicted.speedup;
     char shape[160], among[32] = "", headline[1024];
     if (plan->stage_count > 1)
         bt_format(shape, sizeof shape, "%s %d-stage %s pipeline", article(plan->stage_count),
@@ -264,8 +265,7 @@ static void add_headline(study *s)
               "%s on %d%s device%s %s %.200s %.*f× as fast as one device, limited by %s.", shape,
               used, among, bt_plural(all),
               s->profile->estimate ? "is estimated to train" : "trains", s->profile->model,
-              plan->predicted.speedup < 9.995 ? 2 : 1, plan->predicted.speedup,
-              bt_words(figures, "bottleneck"));
+              (speedup < 9.995) + (speedup < 99.95), speedup, bt_words(figures, "bottleneck"));
     bt_json_put(&s->report->figures, "headline", bt_json_text(headline));
 }
 

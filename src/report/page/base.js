@@ -30,7 +30,7 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
-const threeDigits = (value) => value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+const threeDigits = (value) => (value >= 99.95 ? Math.round(value).toLocaleString("en-US") : value.toFixed(value >= 9.995 ? 1 : 2));
 const plain = (value) => Number(value.toPrecision(6)).toLocaleString("en-US", { maximumFractionDigits: 9 });
 
 // The largest of the units that keeps `value` at 1 or more.
@@ -38,19 +38,19 @@ function unitFor(value, units) {
   return units.filter((unit, index) => index === 0 || value >= unit.size).pop();
 }
 
-const timeUnits = ["µs", "ms", "s"].map((name, power) => ({ name, size: 1e-6 * 1000 ** power }));
+const timeUnits = Object.entries({ µs: 1e-6, ms: 1e-3, s: 1 }).map(([name, size]) => ({ name, size }));
 const byteUnits = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, power) => ({ name, size: 1024 ** power }));
 
 function withUnit(value, units) {
   const unit = unitFor(value, units);
-  return `${value === 0 ? 0 : threeDigits(value / unit.size)} ${unit.name}`;
+  return value === 0 ? `0 ${units.find((one) => one.size === 1).name}` : `${threeDigits(value / unit.size)} ${unit.name}`;
 }
 
 const show = {
   seconds: (value) => withUnit(value, timeUnits),
   bytes: (value) => withUnit(value, byteUnits),
   times: (value) => `${threeDigits(value)}×`,
-  percent: (value) => `${(100 * value).toFixed(0)}%`,
+  percent: (value) => `${(100 * value).toFixed(value > 0.99 && value < 0.9995 ? 1 : 0)}%`,
   gain: (value) => `${value < 0 ? "−" : "+"}${Math.abs(100 * value).toFixed(1)}%`,
   loss: (value) => value.toFixed(Math.abs(value) < 0.1 ? 5 : 3),
   count: (value) => Math.round(value).toLocaleString("en-US"),

@@ -30,13 +30,13 @@ function describeLayer(layer) {
 function drawCuts({ x, area }, withNames) {
   const { layers } = figures;
   const starts = [...layers.keys()].filter((index) => index === 0 || layers[index].stage !== layers[index - 1].stage);
-  const crowded = (area.right - area.left) / starts.length < 10;
+  const crowded = (area.right - area.left) / starts.length < 24;
   return starts.map((start, index) => {
     const width = x(starts[index + 1] ?? layers.length) - x(start);
     const name = [`Stage ${layers[start].stage}`, `${layers[start].stage}`].find((text) => text.length * 7.5 + 2 <= width);
     return [
-      start > 0 && !crowded && svg("line", { class: "cut", x1: x(start), x2: x(start), y1: 0, y2: area.bottom + 6 }),
-      withNames && name && svg("text", { class: "strong", x: x(start) + width / 2, y: 13, "text-anchor": "middle" }, name),
+      start > 0 && svg("line", { class: "cut", x1: x(start), x2: x(start), y1: crowded ? area.bottom : 0, y2: area.bottom + 6 }),
+      withNames && !crowded && name && svg("text", { class: "strong", x: x(start) + width / 2, y: 13, "text-anchor": "middle" }, name),
     ];
   });
 }
@@ -56,7 +56,7 @@ function layersCard() {
   const grouped = figures.layers.some((layer) => layer.count > 1);
   return card(
     "Layers and cuts",
-    `Each layer's forward and backward time, weights and output at a micro-batch of ${figures.plan.micro_batch}. Colours are stages.`,
+    `Each layer's forward and backward time, weights and output at a micro-batch of ${figures.plan.micro_batch}. The colour changes at each cut.`,
     chart("seconds", "Time", timeUnits, { height: 128, top: 26 }),
     chart("parameter_bytes", "Weights", byteUnits),
     chart("output_bytes", "Output", byteUnits, { height: 146, xTitle: grouped ? "Group of layers, in order" : "Layer, in order" }),
@@ -77,18 +77,18 @@ function deviceColumn(device, host) {
 
 // On a large cluster, neighbouring hosts that hold the same stages are drawn once.
 function placementCard() {
-  const hosts = figures.hosts.map((name) => ({ name, devices: [], copies: 1 }));
+  const hosts = figures.hosts.map((name) => ({ name, devices: [] }));
   figures.devices.forEach((device, index) => hosts[device.host].devices.push({ ...device, index }));
   const pattern = (host) => JSON.stringify(host.devices.map((device) => device.stages));
   const groups = [];
   for (const host of hosts) {
     const previous = groups[groups.length - 1];
-    if (figures.devices.length > 32 && previous && pattern(previous) === pattern(host)) previous.copies++;
+    if (figures.devices.length > 32 && previous && pattern(previous) === pattern(host)) previous.last = host.name;
     else groups.push(host);
   }
   const boxes = groups.map((host) => {
     const chips = host.devices.map((device) => deviceColumn(device, host));
-    return html("div", { class: "host" }, host.copies > 1 ? `${host.name} and the next ${host.copies - 1}` : host.name, html("div", {}, chips));
+    return html("div", { class: "host" }, host.last ? `${host.name} to ${host.last}` : host.name, html("div", {}, chips));
   });
   return card("Placement", "A box for each host, with a column for each device that lists its stages.", html("div", { class: "hosts scroll" }, boxes));
 }

@@ -114,22 +114,33 @@ class TimelineCanvas {
     context.clearRect(0, 0, this.element.width, this.element.height);
     context.font = `11.5px ${style.fontFamily}`;
     context.textBaseline = "middle";
+    this.bands = this.chooseBands();
     this.drawAxes();
 
     context.save();
     context.beginPath();
     context.rect(area.left, area.top, area.width, area.height);
     context.clip();
-    const stride = Math.ceil(1 / this.rowHeight); // rows thinner than a pixel are sampled
-    for (let device = view.top; device < view.bottom; device += stride) {
-      this.drawRow(device, area.top + (device - view.top) * this.rowHeight, this.rowHeight * stride);
-    }
+    for (const band of this.bands) this.drawRow(band.device, band.y, band.height);
     if (this.selection) {
       const { x, y, toX, toY } = this.selection;
       Object.assign(context, { fillStyle: this.paint("ink"), globalAlpha: 0.25 });
       context.fillRect(x, y, toX - x, toY - y);
     }
     context.restore();
+  }
+
+  // Where rows would be too thin to read, one device stands for its neighbours until a zoom.
+  chooseBands() {
+    const { view, area, rowHeight } = this;
+    const stride = rowHeight >= 4 ? 1 : Math.ceil(12 / rowHeight);
+    const bands = [];
+    for (let first = view.top; first < view.bottom; first += stride) {
+      const rows = this.timeline.rows.slice(first, Math.min(first + stride, view.bottom));
+      const device = first + Math.max(0, rows.findIndex((one) => !one.strip));
+      bands.push({ device, y: area.top + (first - view.top) * rowHeight, height: rows.length * rowHeight });
+    }
+    return bands;
   }
 
   label(text, x, y, textAlign) {
@@ -147,8 +158,9 @@ class TimelineCanvas {
     }
     this.label(`Time in the step (${unit.name})`, area.left + area.width / 2, bottom + 33, "center");
     this.label("Busy", right + 40, 7, "right");
-    for (const device of ticksWithin(view.top, view.bottom - 1, Math.max(1, tickStep(15 / this.rowHeight, 1)))) {
-      const y = area.top + (device - view.top + 0.42) * this.rowHeight;
+    const stride = Math.ceil(15 / this.bands[0].height);
+    for (const { device, y: top, height } of this.bands.filter((_, index) => index % stride === 0)) {
+      const y = top + 0.4 * height;
       this.label(device, area.left - 7, y, "right");
       this.label(show.percent(timeline.rows[device].busy / timeline.step_seconds), right + 40, y, "right");
     }
@@ -202,13 +214,14 @@ class TimelineCanvas {
   }
 
   describe(x, y) {
-    const [row, time] = [this.rowAt(y), this.timeAt(x)];
-    const device = Math.floor(row);
-    if (device < this.view.top || device >= this.view.bottom || time < this.view.start || time > this.view.end) return "";
+    const time = this.timeAt(x);
+    const band = this.bands.find((one) => y >= one.y && y < one.y + one.height);
+    if (!band || time < this.view.start || time > this.view.end) return "";
+    const { device } = band;
     const slack = this.timeAt(x + 1) - time;
     const events = eventsOf(this.timeline, device);
     const under = events.filter((event) => event.start <= time + slack && event.end >= time - slack);
-    const inThinLane = row - device > 0.7;
+    const inThinLane = y - band.y > 0.7 * band.height && band.height >= 6;
     const hit = under.find((event) => Boolean(event.kind.thin && !event.rough) === inThinLane);
     const where = `Device ${device} on ${figures.hosts[figures.devices[device].host]}`;
     if (hit) return `${describeEvent(hit)}\n${where}`;
@@ -286,7 +299,8 @@ function timelineCard(title, shown) {
   const caption = [
     "A row for each device, with its messages and gradient sync under its passes. ",
     html("span", { class: "screen-only" }, "Point for details; drag to zoom. "),
-    simplified > 0 && `${counted(simplified, "row")} show only the share of time that each kind of work takes.`,
+    rows.length > 130 && "A sample of the devices is shown until you drag across some rows. ",
+    simplified > 0 && `To keep the page small, ${counted(simplified, "row")} hold only each kind of work's share of the time.`,
   ];
   const canvases = shown.map((one) => {
     const canvas = new TimelineCanvas(one.timeline, view, one.title ?? title);
