@@ -41,6 +41,10 @@ typedef struct {
     /* A device idles for a more urgent pass that is due within this share of the pass that it
      * could run. */
     float patience;
+    /* It idles longer too, for up to this share of the time that it has to spare beside the
+     * device that will finish last. */
+    float generosity;
+    bool patterned;      /* F and I follow the schedule's pattern, if it has one for the layout */
     bool whole_backward; /* B in place of I and W */
 } bt_order;
 

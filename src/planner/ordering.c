@@ -14,17 +14,19 @@ bt_order bt_default_order(const bt_schedule *schedule)
 
 const bt_order bt_greedy_settings[] = {
     {.pace = 1},
+    {.pace = 0.5f, .generosity = 1},
+    {.pace = 1, .patience = 0.75f, .patterned = true},
     {.pace = 16},
     {.pace = 0.25f},
-    {.pace = 1, .patience = 0.5f},
-    {.pace = 16, .patience = 0.5f},
+    {.pace = 0.5f, .patience = 0.25f, .generosity = 0.1f},
+    {.pace = 1, .generosity = 0.3f, .patterned = true},
+    {.pace = 16, .generosity = 0.3f},
+    {.pace = 0.25f, .patience = 0.5f},
+    {.pace = 1, .generosity = 0.3f},
     {.pace = 0.5f},
     {.pace = 2},
     {.pace = 0},
-    {.pace = 16, .patience = 1},
-    {.pace = 1, .patience = 1},
-    {.pace = 0.5f, .patience = 0.25f},
-    {.pace = 2, .patience = 0.25f},
+    {.pace = 2, .patience = 1},
 };
 const int bt_greedy_setting_count = BT_COUNT(bt_greedy_settings);
 

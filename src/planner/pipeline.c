@@ -120,6 +120,7 @@ static void add_stage(bt_pipeline *p, const bt_layout *layout, int s)
                       ? bt_ring_of(p->problem, span->devices, span->width, p->port_scratch)
                       : p->stages[stage->group].ring;
     stage->first_out = -1;
+    stage->warm_up_ticks = 0;
 
     bt_sums sums = bt_chain_sums(p->chain, stage->begin, stage->end);
     /* A later W would have to keep what recomputing was meant to drop. And nothing waits for the
@@ -289,6 +290,7 @@ bool bt_pipeline_build(bt_pipeline *p, const bt_layout *layout)
     bt_count_traffic(p);
     bt_trace_paths(p);
     p->tick_lanes = p->tick_round = p->tick_stride = 1;
+    p->patterned = false;
     p->order.schedule->set_keys(p);
     bt_set_windows(p);
     return true;

@@ -61,6 +61,7 @@ typedef struct {
 
     /* The key of a pass is key + pace * tick of its micro-batch. */
     double key[BT_PHASES], pace[BT_PHASES];
+    double warm_up_ticks, warm_up_lead; /* the keys of F below that tick are this much lower */
 } bt_stage_cost;
 
 typedef struct {
@@ -112,6 +113,7 @@ typedef struct bt_pipeline {
     double gather_seconds; /* of a sharded optimizer's new weights */
     /* Micro-batch j has tick (j / lanes / round) * stride + (j / lanes) % round. */
     int tick_lanes, tick_round, tick_stride;
+    bool patterned; /* F and I go strictly by key, and only W is placed greedily */
 
     int *by_urgency; /* the stages that sync, those whose gradient should leave last first */
     int sync_count;

@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 #include "base/names.h"
-#include "planner/pipeline.h"
+#include "planner/ordering.h"
 
 static void set_fixed(bt_stage_cost *stage, double forward, double backward)
 {
@@ -113,11 +113,38 @@ static void set_deadlines(bt_pipeline *p)
     }
 }
 
+static bool is_regular_v(const bt_pipeline *p)
+{
+    int last = p->stage_count - 1;
+    for (int s = 0; s <= last; s++)
+        if (!p->stages[s].even || p->stages[s].ring.width != p->stages[0].ring.width ||
+            p->stages[s].group != BT_MIN(s, last - s))
+            return false;
+    return p->stage_count % 2 == 0 && bt_follows_shape(p, BT_SHAPE_V);
+}
+
+/* ZB-V (Qi et al., 2024). In each tick a device runs F and I of its early stage, then F and I of
+ * its late one; at the start, it runs ahead with the early stage's F. */
+static void set_v_keys(bt_pipeline *p)
+{
+    set_deadlines(p);
+    p->patterned = p->order.patterned && is_regular_v(p);
+    int groups = p->stage_count / 2;
+    for (int g = 0; p->patterned && g < groups; g++) {
+        bt_stage_cost *early = &p->stages[g], *late = &p->stages[p->stage_count - 1 - g];
+        set_fixed(early, g + 1 - 2 * groups, 0.25);
+        set_fixed(late, 0.5 - groups, 0.75 + g - groups);
+        early->warm_up_ticks = 2 * groups - 1 - g;
+        early->warm_up_lead = groups - g - 0.625;
+        p->tick_lanes = early->ring.width;
+    }
+}
+
 const bt_schedule bt_1f1b = {"1f1b", BT_SHAPE_LINE, false, set_1f1b_keys};
 const bt_schedule bt_gpipe = {"gpipe", BT_SHAPE_LINE, false, set_gpipe_keys};
 const bt_schedule bt_interleaved = {"interleaved", BT_SHAPE_LOOP, false, set_interleaved_keys};
 const bt_schedule bt_zb = {"zb", BT_SHAPE_LINE, true, set_deadlines};
-const bt_schedule bt_zbv = {"zbv", BT_SHAPE_V, true, set_deadlines};
+const bt_schedule bt_zbv = {"zbv", BT_SHAPE_V, true, set_v_keys};
 
 const bt_schedule *const bt_schedules[] = {&bt_1f1b, &bt_gpipe, &bt_interleaved,
                                            &bt_zb,   &bt_zbv,   NULL};

@@ -29,6 +29,8 @@ typedef struct bt_worker {
     bt_pass pass; /* that it runs or ran last */
     int position; /* in its program */
     double slowness;
+    double remaining; /* seconds of passes that it has not begun */
+    double room;
     double committed, used; /* bytes of micro-batches in flight: at most, and now */
     double finish;          /* of its last pass or sync */
 } bt_worker;
@@ -60,6 +62,7 @@ typedef struct {
     int leaves; /* of the tree of alarms */
     int job_count;
     double next_sync; /* the earliest job's time, or INFINITY */
+    double horizon;   /* no later than the last device can finish its passes */
     int64_t events;
 } bt_simulation;
 

@@ -38,7 +38,10 @@ static inline void load_head(const bt_simulation *sim, bt_lane *lane, int phase)
     }
     int batch = lane->batches[lane->done[phase]];
     lane->head[phase] = cell_of(sim, lane->stage, batch);
-    lane->key[phase] = stage->key[phase] + stage->pace[phase] * sim->memory->ticks[batch];
+    double tick = sim->memory->ticks[batch];
+    lane->key[phase] = stage->key[phase] + stage->pace[phase] * tick;
+    if (phase == BT_F && tick < stage->warm_up_ticks)
+        lane->key[phase] -= stage->warm_up_lead;
 }
 
 /* The ports and speed of a message between two devices. */
@@ -136,7 +139,7 @@ static inline double begin_pass(bt_simulation *sim, int device, bt_pass pass, do
     return end;
 }
 
-/* The three ways to go on return the device's next alarm. */
+/* The ways to go on return the device's next alarm. */
 static double follow_program(bt_simulation *sim, int device, double now)
 {
     bt_worker *worker = &sim->memory->workers[device];
@@ -170,88 +173,137 @@ static inline double take_head(bt_simulation *sim, int device, bt_lane *lane, in
     return begin_pass(sim, device, pass, now);
 }
 
+/* The head of one of a device's queues. */
+typedef struct {
+    bt_lane *lane; /* NULL if there is none */
+    int phase;
+    double key;
+} choice;
+
+static inline choice lowest_key(const bt_worker *worker, int first_phase, int last_phase)
+{
+    choice best = {.key = INFINITY};
+    for (bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++)
+        for (int phase = first_phase; phase <= last_phase; phase++)
+            if (lane->key[phase] < best.key &&
+                (phase != BT_W || lane->done[BT_W] < lane->done[BT_I]))
+                best = (choice){lane, phase, lane->key[phase]};
+    return best;
+}
+
+/* When a pass can begin; INFINITY until all its inputs have been sent. */
+static inline double ready_time(choice next)
+{
+    const bt_cell *cell = next.lane ? next.lane->head[next.phase] : NULL;
+    return !cell || cell->waiting[next.phase] ? INFINITY : cell->ready[next.phase];
+}
+
 static double follow_keys(bt_simulation *sim, int device, double now)
 {
-    bt_worker *worker = &sim->memory->workers[device];
-    bt_lane *best = NULL;
-    int way = BT_F;
-    double key = INFINITY;
-    for (bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++)
-        for (int phase = BT_F; phase <= BT_I; phase++)
-            if (lane->key[phase] < key) {
-                key = lane->key[phase];
-                best = lane;
-                way = phase;
-            }
-    if (!best || best->head[way]->waiting[way])
-        return INFINITY;
-    double ready = best->head[way]->ready[way];
-    return ready > now ? ready : take_head(sim, device, best, way, now);
+    choice next = lowest_key(&sim->memory->workers[device], BT_F, BT_I);
+    double ready = ready_time(next);
+    return ready > now ? ready : take_head(sim, device, next.lane, next.phase, now);
 }
 
-static inline bool has_room(const bt_worker *worker, const bt_lane *lane, double room)
+static inline bool fits(const bt_worker *worker, const bt_lane *lane)
 {
-    return lane->done[BT_F] - lane->done[BT_I] < lane->window &&
-           worker->committed + lane->charge <= room;
+    return worker->committed + lane->charge <= worker->room;
 }
 
-/* When a pass more urgent than `key` is due, if that is by `deadline`; else INFINITY. */
-static double find_due(const bt_worker *worker, double room, double key, double now,
-                       double deadline)
+static inline bool may_admit(const bt_worker *worker, const bt_lane *lane)
 {
-    double due = INFINITY;
+    return lane->done[BT_F] - lane->done[BT_I] < lane->window && fits(worker, lane);
+}
+
+/* Until when a device would rather idle than begin `filler`, for the sake of a more urgent pass. */
+static inline double patience_ends(bt_simulation *sim, const bt_worker *worker, choice filler,
+                                   double now)
+{
+    const bt_order *order = &sim->pipeline->order;
+    double seconds =
+        sim->pipeline->stages[filler.lane->stage].seconds[filler.phase] * worker->slowness;
+    sim->horizon = bt_max(sim->horizon, now + worker->remaining);
+    double spare = order->generosity * (sim->horizon - now - worker->remaining);
+    return now + bt_max(order->patience * seconds, bt_min(spare, seconds));
+}
+
+/* The alarm for a pass that is due before `deadline`; else INFINITY. It rings just after, so that
+ * a message that takes no time has been sent. */
+static inline double due_time(const bt_lane *lane, int way, double now, double deadline)
+{
+    double ready = lane->head[way]->ready[way];
+    return ready >= now && ready > 0 && ready < deadline ? ready * (1 + 1e-12) : INFINITY;
+}
+
+static inline double take_and_announce(bt_simulation *sim, int device, choice next, double now)
+{
+    double end = take_head(sim, device, next.lane, next.phase, now);
+    sim->memory->workers[device].remaining -= end - now;
+    send_all(sim, device, end, false);
+    return end;
+}
+
+static double follow_pattern(bt_simulation *sim, int device, double now)
+{
+    const bt_worker *worker = &sim->memory->workers[device];
+    choice next = lowest_key(worker, BT_F, BT_I), filler = lowest_key(worker, BT_W, BT_W);
+    double ready = ready_time(next);
+    if (filler.lane && (!next.lane || (next.phase == BT_F && !fits(worker, next.lane))))
+        return take_and_announce(sim, device, filler, now);
+    if (ready <= now)
+        return take_and_announce(sim, device, next, now);
+    if (!filler.lane)
+        return ready;
+    double due = due_time(next.lane, next.phase, now, patience_ends(sim, worker, filler, now));
+    return due < INFINITY ? due : take_and_announce(sim, device, filler, now);
+}
+
+static double take_patiently(bt_simulation *sim, int device, choice best, double now)
+{
+    const bt_worker *worker = &sim->memory->workers[device];
+    double deadline = patience_ends(sim, worker, best, now), due = INFINITY;
     for (const bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++)
-        for (int way = BT_F; way <= BT_I; way++) {
-            if (lane->key[way] >= key || (way == BT_F && !has_room(worker, lane, room)))
-                continue;
-            double ready = lane->head[way]->ready[way];
-            if (ready >= now && ready > 0 && ready < deadline)
-                due = bt_min(due, ready);
-        }
-    /* Just after, so that a message that takes no time has been sent. */
-    return due * (1 + 1e-12);
+        for (int way = BT_F; way <= BT_I; way++)
+            if (lane->key[way] < best.key && (way == BT_I || may_admit(worker, lane)))
+                due = bt_min(due, due_time(lane, way, now, deadline));
+    return due < INFINITY ? due : take_and_announce(sim, device, best, now);
 }
 
 static double choose_greedily(bt_simulation *sim, int device, double now)
 {
-    const bt_pipeline *p = sim->pipeline;
-    bt_worker *worker = &sim->memory->workers[device];
-    double room = p->devices[device].room * (1 + 1e-12) + 0.25; /* the sums are rounded */
-    double key = INFINITY, next_arrival = INFINITY;
-    bt_lane *best = NULL;
-    int best_phase = BT_F;
+    const bt_worker *worker = &sim->memory->workers[device];
+    choice best = {.key = INFINITY};
+    double next_arrival = INFINITY;
     for (bt_lane *lane = worker->lanes; lane < worker->lanes + worker->lane_count; lane++) {
         for (int way = BT_F; way <= BT_I; way++) {
             const bt_cell *cell = lane->head[way];
-            if (lane->key[way] >= key || cell->waiting[way] ||
-                (way == BT_F && !has_room(worker, lane, room)))
+            if (lane->key[way] >= best.key || cell->waiting[way] ||
+                (way == BT_F && !may_admit(worker, lane)))
                 continue;
-            if (cell->ready[way] > now) {
+            if (cell->ready[way] > now)
                 next_arrival = bt_min(next_arrival, cell->ready[way]);
-                continue;
-            }
-            key = lane->key[way];
-            best = lane;
-            best_phase = way;
+            else
+                best = (choice){lane, way, lane->key[way]};
         }
-        if (lane->key[BT_W] < key && lane->done[BT_W] < lane->done[BT_I]) {
-            key = lane->key[BT_W];
-            best = lane;
-            best_phase = BT_W;
-        }
+        if (lane->key[BT_W] < best.key && lane->done[BT_W] < lane->done[BT_I])
+            best = (choice){lane, BT_W, lane->key[BT_W]};
     }
-    if (!best)
+    if (!best.lane)
         return next_arrival;
-    if (p->order.patience > 0) {
-        double seconds = p->stages[best->stage].seconds[best_phase] * worker->slowness;
-        double due = find_due(worker, room, key, now, now + p->order.patience * seconds);
-        if (due < INFINITY)
-            return due;
-    }
-    double end = take_head(sim, device, best, best_phase, now);
-    if (p->order.patience > 0)
-        send_all(sim, device, end, false);
-    return end;
+    const bt_order *order = &sim->pipeline->order;
+    return order->patience > 0 || order->generosity > 0
+               ? take_patiently(sim, device, best, now)
+               : take_head(sim, device, best.lane, best.phase, now);
+}
+
+static inline double go_on(bt_simulation *sim, int device, double now)
+{
+    if (sim->run->programs)
+        return follow_program(sim, device, now);
+    if (!sim->pipeline->order.schedule->greedy)
+        return follow_keys(sim, device, now);
+    return sim->pipeline->patterned ? follow_pattern(sim, device, now)
+                                    : choose_greedily(sim, device, now);
 }
 
 static bool reserve(bt_simulation *sim)
@@ -280,9 +332,13 @@ static void reset_workers(bt_simulation *sim)
     const bt_pipeline *p = sim->pipeline;
     memset(m->port_free, 0, (size_t)p->port_count * sizeof *m->port_free);
     for (int d = 0, lanes = 0; d < sim->cluster->device_count; d++) {
-        m->workers[d] = (bt_worker){.lanes = &m->lanes[lanes],
-                                    .lane_count = p->devices[d].stage_count,
-                                    .slowness = 1 / sim->cluster->devices[d].speed};
+        m->workers[d] =
+            (bt_worker){.lanes = &m->lanes[lanes],
+                        .lane_count = p->devices[d].stage_count,
+                        .remaining = p->devices[d].load,
+                        .room = p->devices[d].room * (1 + 1e-12) + 0.25, /* sums are rounded */
+
+                        .slowness = 1 / sim->cluster->devices[d].speed};
         m->peak_bytes[d] = 0;
         for (int r = p->devices[d].last_replica; r >= 0; r = p->replicas[r].previous)
             m->lane_of[r] = lanes++;
@@ -360,7 +416,6 @@ static void reset(bt_simulation *sim)
 static bool run_passes(bt_simulation *sim)
 {
     bt_simulator *m = sim->memory;
-    bool greedy = sim->pipeline->order.schedule->greedy;
     double give_up = sim->run->give_up > 0 ? sim->run->give_up : INFINITY;
     for (double now; (now = m->alarms[1].time) < INFINITY; sim->events++) {
         int device = (int)m->alarms[1].device;
@@ -371,10 +426,7 @@ static bool run_passes(bt_simulation *sim)
         if (m->workers[device].busy)
             send_all(sim, device, now, true);
         m->workers[device].busy = false;
-        set_alarm(sim, device,
-                  sim->run->programs ? follow_program(sim, device, now)
-                  : greedy           ? choose_greedily(sim, device, now)
-                                     : follow_keys(sim, device, now));
+        set_alarm(sim, device, go_on(sim, device, now));
     }
     return true;
 }

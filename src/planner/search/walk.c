@@ -30,8 +30,10 @@ uint64_t bt_candidate_hash(const bt_candidate *candidate, bool exact)
     const bt_order *order = &layout->order;
     uint64_t hash = bt_random((uint64_t)candidate->terrain, (uint64_t)layout->stage_count);
     if (exact)
-        hash = bt_random(hash, (uint64_t)(order->pace * 1024 + order->patience * 64) * 4 +
-                                   (uint64_t)(order->whole_backward + 2 * order->schedule->greedy));
+        hash = bt_hash(
+            hash,
+            (const float[]){order->pace, order->patience, order->generosity, order->patterned},
+            4 * sizeof(float));
     for (int s = 0; s < layout->stage_count; s++) {
         const bt_span *span = &layout->stages[s];
         uint64_t team = (uint64_t)span->devices[0] << 40 | (uint64_t)span->width << 20 |
