@@ -25,13 +25,14 @@ static inline share share_of(const bt_pipeline *p, int r, double slowness)
 }
 
 /* When a replica's last I ends, if each F beyond its window has to wait for an I. */
-static double window_finish(const bt_replica *replica, const share *own)
+static double window_finish(const bt_replica *replica, const share *own, double queueing)
 {
     double turns = floor((replica->count - 1) / replica->window);
     double rest = replica->count - 1 - turns * replica->window;
     double step =
         turns > 0 ? own->each[BT_F] + own->each[BT_I] : bt_max(own->each[BT_F], own->each[BT_I]);
-    return own->head[BT_I] + turns * bt_round_trip(own->stage) + rest * step + own->each[BT_I];
+    return own->head[BT_I] + turns * queueing * bt_round_trip(own->stage) + rest * step +
+           own->each[BT_I];
 }
 
 /* Sets when the device's last pass ends, and returns when the step can end after its passes. */
@@ -42,6 +43,8 @@ static double estimate_device(bt_pipeline *p, int d, double backward_delay)
     double forward = 0, backward = 0, weight = 0, warm_up = 0, end = 0, finish = 0;
     double first_backward = INFINITY, later_backward = -INFINITY, later_forward = -INFINITY;
     double head = 0, tail = 0, deferred = 0;
+    /* On its way round, a micro-batch waits for passes that a greedy device began meanwhile. */
+    double queueing = !p->order.schedule->greedy ? 1 : device->stage_count > 1 ? 1.5 : 1.2;
     /* From its last stage to its first: work that is released late must still all be done. */
     for (int r = device->last_replica; r >= 0; r = p->replicas[r].previous) {
         const bt_replica *replica = &p->replicas[r];
@@ -60,7 +63,7 @@ static double estimate_device(bt_pipeline *p, int d, double backward_delay)
         head = own.head[BT_F];
         tail = own.stage->tail[BT_I];
         end = bt_max(end, own.head[BT_F] + own.all[BT_F] + own.stage->tail[BT_F]);
-        end = bt_max(end, window_finish(replica, &own) + tail);
+        end = bt_max(end, window_finish(replica, &own, queueing) + tail);
     }
     if (first_backward < INFINITY) {
         finish = bt_max(later_forward, later_backward) + backward;
@@ -70,7 +73,7 @@ static double estimate_device(bt_pipeline *p, int d, double backward_delay)
         end = bt_max(end, bt_max(finish, head + device->load) - put_off + tail);
     }
     device->finish = finish;
-    return bt_max(end, finish);
+    return bt_max(end, finish + device->copy_seconds);
 }
 
 /* Under a fixed order, two neighbours pass micro-batches to and fro like a pipeline of their own,
@@ -219,7 +222,8 @@ bt_estimate bt_pipeline_estimate(bt_pipeline *p)
         bt_typical_seconds(&p->stages[0], BT_F) + bt_typical_seconds(&p->stages[0], BT_I);
     for (int port = 0; port < p->port_count; port++) {
         double messages = bt_max(p->ports[port][BT_OUT], p->ports[port][BT_IN]);
-        double own = bt_max(p->port_finish[port], margin + messages + p->port_sync[port]);
+        double own =
+            bt_max(p->port_finish[port], margin + p->crowding * messages + p->port_sync[port]);
         end = bt_max(end, own);
         powers += bt_pressure_term(bt_min(own * scale, 1e9));
     }

@@ -44,7 +44,7 @@ typedef struct {
     /* It idles longer too, for up to this share of the time that it has to spare beside the
      * device that will finish last. */
     float generosity;
-    bool patterned;      /* F and I follow the schedule's pattern, if it has one for the layout */
+    bool patterned;      /* F and I keep the fixed order of the layout's shape; only W is free */
     bool whole_backward; /* B in place of I and W */
 } bt_order;
 

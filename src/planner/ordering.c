@@ -2,30 +2,37 @@
 
 #include "base/common.h"
 
-/* A simpler or leaner order may be this much slower. */
-static const double tolerance = 0.002;
+/* A simpler or leaner order may be this much slower: more on CPUs, whose caches reward it. */
+static double tolerance(const bt_pipeline *p)
+{
+    return p->problem->profile->native ? 0.01 : 0.002;
+}
+
 /* Large pipelines get fewer tries. */
-enum { EVENT_BUDGET = 12000000 };
+enum { EVENT_BUDGET = 4000000 };
 
 bt_order bt_default_order(const bt_schedule *schedule)
 {
-    return (bt_order){.schedule = schedule, .pace = 1};
+    bt_order order = bt_greedy_settings[0];
+    order.schedule = schedule;
+    return order;
 }
 
 const bt_order bt_greedy_settings[] = {
-    {.pace = 1},
-    {.pace = 0.5f, .generosity = 1},
+    {.pace = 0.5f, .generosity = 0.3f},
     {.pace = 1, .patience = 0.75f, .patterned = true},
-    {.pace = 16},
     {.pace = 0.25f},
-    {.pace = 0.5f, .patience = 0.25f, .generosity = 0.1f},
-    {.pace = 1, .generosity = 0.3f, .patterned = true},
+    {.pace = 1},
     {.pace = 16, .generosity = 0.3f},
-    {.pace = 0.25f, .patience = 0.5f},
-    {.pace = 1, .generosity = 0.3f},
-    {.pace = 0.5f},
-    {.pace = 2},
+    {.pace = 0.5f, .generosity = 1},
+    {.pace = 1, .window = 1.5f},
+    {.pace = 1, .generosity = 0.3f, .patterned = true},
+    {.pace = 0.5f, .patience = 0.25f, .generosity = 0.1f},
     {.pace = 0},
+    {.pace = 2, .window = 2.5f, .generosity = 0.3f},
+    {.pace = 0.25f, .patience = 0.5f},
+    {.pace = 16},
+    {.pace = 0.1f, .generosity = 0.3f},
     {.pace = 2, .patience = 1},
 };
 const int bt_greedy_setting_count = BT_COUNT(bt_greedy_settings);
@@ -79,11 +86,14 @@ static result tune_greedy(trial *t, bt_order first)
 static result narrow_window(trial *t, result best)
 {
     static const float windows[] = {1, 1.5f, 2, 3, 5};
-    for (int i = 0; i < BT_COUNT(windows) && (i < 3 || t->events < EVENT_BUDGET); i++) {
+    for (int i = 0;
+         i < BT_COUNT(windows) && (best.order.window == 0 || windows[i] < best.order.window) &&
+         t->events < EVENT_BUDGET;
+         i++) {
         bt_order order = best.order;
         order.window = windows[i];
         result tried = try_order(t, order);
-        if (!beats(&best, &tried, tolerance))
+        if (!beats(&best, &tried, tolerance(t->pipeline)))
             return tried;
     }
     return best;
@@ -115,14 +125,14 @@ bool bt_choose_order(bt_layout *layout, const bt_schedule *const *allowed, bt_pi
         if (allowed[i]->greedy || (i && !has_shape(pipeline, allowed[i]->shape)))
             continue;
         result tried = try_order(&t, bt_default_order(allowed[i]));
-        if (!best.order.schedule || beats(&tried, &best, tolerance))
+        if (!best.order.schedule || beats(&tried, &best, tolerance(pipeline)))
             best = tried;
     }
     if (greedy) {
         bt_order first = layout->order.schedule->greedy ? layout->order : bt_default_order(greedy);
         first.schedule = greedy;
         result tuned = tune_greedy(&t, first);
-        if (!best.order.schedule || beats(&tuned, &best, tolerance))
+        if (!best.order.schedule || beats(&tuned, &best, tolerance(pipeline)))
             best = narrow_window(&t, tuned);
     }
     layout->order = best.order;

@@ -32,9 +32,12 @@ void bt_trace_paths(bt_pipeline *p)
             const bt_link *link = &p->links[l];
             const bt_stage_cost *from = &p->stages[link->from];
             arrive(stage, from, link, BT_F);
+            /* A whole backward pass queues its sync ahead of its message. */
+            bool queued = !stage->split && link->seconds[BT_I] > 0 &&
+                          (link->far ? stage->ring.across : stage->ring.inside) > 0;
             stage->tail[BT_I] =
-                bt_max(stage->tail[BT_I],
-                       link->seconds[BT_I] + bt_typical_seconds(from, BT_I) + from->tail[BT_I]);
+                bt_max(stage->tail[BT_I], (queued ? stage->sync_exposed : 0) + link->seconds[BT_I] +
+                                              bt_typical_seconds(from, BT_I) + from->tail[BT_I]);
         }
     }
     for (int s = p->stage_count - 1; s >= 0; s--) {
@@ -53,8 +56,7 @@ void bt_trace_paths(bt_pipeline *p)
     }
 }
 
-/* The micro-batches that a replica has in flight when the pipeline runs at its full rate. */
-static double steady_window(const bt_pipeline *p, const bt_replica *replica)
+double bt_steady_window(const bt_pipeline *p, const bt_replica *replica)
 {
     double share = (double)replica->count / p->chain->micro_batches;
     return p->period > 0 ? share * bt_round_trip(&p->stages[replica->stage]) / p->period : 1;
@@ -64,7 +66,7 @@ static double wanted_window(const bt_pipeline *p, const bt_replica *replica)
 {
     if (p->order.window == 0)
         return replica->count;
-    return bt_min(replica->count, bt_max(1, ceil(p->order.window * steady_window(p, replica))));
+    return bt_min(replica->count, bt_max(1, ceil(p->order.window * bt_steady_window(p, replica))));
 }
 
 /* Gives one more micro-batch to the stage that is furthest below its need. False if none fits. */
@@ -77,7 +79,7 @@ static bool widen_neediest(bt_pipeline *p, const bt_device_cost *device, double 
         if (replica->window >= wanted_window(p, replica) ||
             bt_charge(&p->stages[replica->stage]) > *room)
             continue;
-        double met = replica->window / (steady_window(p, replica) + 1e-9);
+        double met = replica->window / (bt_steady_window(p, replica) + 1e-9);
         if (met < least) {
             least = met;
             neediest = replica;
@@ -107,7 +109,7 @@ static void share_room(bt_pipeline *p, bt_device_cost *device)
     for (int r = device->last_replica; r >= 0; r = p->replicas[r].previous) {
         double charge = p->replicas[r].count ? bt_charge(&p->stages[p->replicas[r].stage]) : 0;
         least += charge;
-        steady += charge * steady_window(p, &p->replicas[r]);
+        steady += charge * bt_steady_window(p, &p->replicas[r]);
     }
     device->room = bt_max(device->room, least);
     double left = device->room, scale = steady > 0 ? (device->room - least) / steady : 0;
@@ -116,7 +118,7 @@ static void share_room(bt_pipeline *p, bt_device_cost *device)
         double charge = bt_charge(&p->stages[replica->stage]);
         if (charge > 0)
             replica->window =
-                bt_min(replica->window, bt_max(1, floor(scale * steady_window(p, replica))));
+                bt_min(replica->window, bt_max(1, floor(scale * bt_steady_window(p, replica))));
         left -= replica->window * charge;
     }
     for (int tries = 4 * device->stage_count; tries && widen_neediest(p, device, &left);)

@@ -175,6 +175,23 @@ static void add_buffers(bt_pipeline *p, const bt_stage_cost *stage, double bytes
         p->devices[stage->ring.devices[k]].buffer_bytes += bytes;
 }
 
+/* The passes at both ends of a link also do the copying. */
+static void add_copying(bt_pipeline *p, const bt_link *link)
+{
+    const bt_device *devices = p->problem->cluster->devices;
+    bt_stage_cost *ends[] = {&p->stages[link->from], &p->stages[link->to]};
+    const bt_ring *a = &ends[0]->ring, *b = &ends[1]->ring;
+    bool far = devices[a->devices[0]].host != devices[b->devices[0]].host ||
+               (a->width != b->width && a->hosts + b->hosts > 2);
+    for (int end = 0; end < 2; end++)
+        for (int way = BT_F; way <= (link->has_gradient ? BT_I : BT_F); way++) {
+            double seconds = bt_copy_seconds(link->bytes[way], far);
+            ends[end]->seconds[way] += seconds;
+            ends[end]->pass_seconds[way == BT_F ? BT_FORWARD : BT_BACKWARD] += seconds;
+            ends[end]->pass_seconds[BT_BACKWARD_INPUT] += way == BT_I ? seconds : 0;
+        }
+}
+
 static void add_links(bt_pipeline *p, int s)
 {
     const bt_chain *chain = p->chain;
@@ -199,6 +216,8 @@ static void add_links(bt_pipeline *p, int s)
         bool remote = source->group != stage->group;
         if (remote || stage->recompute)
             stage->held += link->bytes[BT_F];
+        if (remote && p->problem->profile->native)
+            add_copying(p, link);
         if (remote) {
             add_buffers(p, source, link->bytes[BT_F] + link->bytes[BT_I]);
             add_buffers(p, stage, link->bytes[BT_F] + link->bytes[BT_I]);
@@ -290,7 +309,7 @@ bool bt_pipeline_build(bt_pipeline *p, const bt_layout *layout)
     bt_count_traffic(p);
     bt_trace_paths(p);
     p->tick_lanes = p->tick_round = p->tick_stride = 1;
-    p->patterned = false;
+
     p->order.schedule->set_keys(p);
     bt_set_windows(p);
     return true;

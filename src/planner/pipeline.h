@@ -32,6 +32,7 @@ typedef struct {
     bool has_gradient;
     double seconds[2]; /* a typical message, with no queue */
     bt_throttle throttle[2];
+    bool far; /* mostly between hosts */
 } bt_link;
 
 typedef struct {
@@ -79,6 +80,7 @@ typedef struct {
     double buffer_bytes;  /* with the process's overhead */
     double transient;     /* the largest of its stages' */
     double room;          /* bytes that its micro-batches in flight may take */
+    double copy_seconds;  /* of its own time that reducing gradients takes, and gathering again */
     double updated_bytes; /* its part in the optimizer's step */
     double finish;        /* of its last pass, as estimated */
 } bt_device_cost;
@@ -109,11 +111,11 @@ typedef struct bt_pipeline {
     double *port_sync;  /* and of gradient sync */
     int port_count;
 
+    double crowding;       /* how much longer than their load the ports are taken, at least 1 */
     double period;         /* the busiest device's or port's seconds for each micro-batch */
     double gather_seconds; /* of a sharded optimizer's new weights */
     /* Micro-batch j has tick (j / lanes / round) * stride + (j / lanes) % round. */
     int tick_lanes, tick_round, tick_stride;
-    bool patterned; /* F and I go strictly by key, and only W is placed greedily */
 
     int *by_urgency; /* the stages that sync, those whose gradient should leave last first */
     int sync_count;
@@ -146,6 +148,13 @@ static inline double bt_max(double a, double b)
 static inline double bt_min(double a, double b)
 {
     return a < b ? a : b;
+}
+
+/* In baton's own runtime the cores move the data. This is what sending or receiving takes of one.
+ */
+static inline double bt_copy_seconds(double bytes, bool between_hosts)
+{
+    return 15e-6 + bytes / (between_hosts ? 3e9 : 8e9);
 }
 
 static inline double bt_update_seconds(const bt_pipeline *pipeline, int device)
@@ -239,6 +248,9 @@ static inline double bt_pressure_root(double mean)
 /* The step in closed form. It counts what must happen one after another, but not how passes get
  * in each other's way, so it is usually a little below the simulated step. */
 bt_estimate bt_pipeline_estimate(bt_pipeline *pipeline);
+
+/* The micro-batches that a replica has in flight when the pipeline runs at its full rate. */
+double bt_steady_window(const bt_pipeline *pipeline, const bt_replica *replica);
 
 /* The least memory that a device needs under the pipeline's schedule. */
 double bt_needed_bytes(const bt_pipeline *pipeline, int device);

@@ -127,24 +127,35 @@ static bool is_regular_v(const bt_pipeline *p)
  * its late one; at the start, it runs ahead with the early stage's F. */
 static void set_v_keys(bt_pipeline *p)
 {
-    set_deadlines(p);
-    p->patterned = p->order.patterned && is_regular_v(p);
     int groups = p->stage_count / 2;
-    for (int g = 0; p->patterned && g < groups; g++) {
+    p->tick_lanes = p->stages[0].ring.width;
+    for (int g = 0; g < groups; g++) {
         bt_stage_cost *early = &p->stages[g], *late = &p->stages[p->stage_count - 1 - g];
         set_fixed(early, g + 1 - 2 * groups, 0.25);
         set_fixed(late, 0.5 - groups, 0.75 + g - groups);
         early->warm_up_ticks = 2 * groups - 1 - g;
         early->warm_up_lead = groups - g - 0.625;
-        p->tick_lanes = early->ring.width;
     }
+}
+
+static void set_zero_bubble_keys(bt_pipeline *p)
+{
+    set_deadlines(p);
+    if (!p->order.patterned)
+        return;
+    if (is_regular_v(p))
+        set_v_keys(p);
+    else if (bt_follows_shape(p, BT_SHAPE_LOOP) && !bt_follows_shape(p, BT_SHAPE_LINE))
+        set_interleaved_keys(p);
+    else
+        set_1f1b_keys(p);
 }
 
 const bt_schedule bt_1f1b = {"1f1b", BT_SHAPE_LINE, false, set_1f1b_keys};
 const bt_schedule bt_gpipe = {"gpipe", BT_SHAPE_LINE, false, set_gpipe_keys};
 const bt_schedule bt_interleaved = {"interleaved", BT_SHAPE_LOOP, false, set_interleaved_keys};
-const bt_schedule bt_zb = {"zb", BT_SHAPE_LINE, true, set_deadlines};
-const bt_schedule bt_zbv = {"zbv", BT_SHAPE_V, true, set_v_keys};
+const bt_schedule bt_zb = {"zb", BT_SHAPE_LINE, true, set_zero_bubble_keys};
+const bt_schedule bt_zbv = {"zbv", BT_SHAPE_V, true, set_zero_bubble_keys};
 
 const bt_schedule *const bt_schedules[] = {&bt_1f1b, &bt_gpipe, &bt_interleaved,
                                            &bt_zb,   &bt_zbv,   NULL};

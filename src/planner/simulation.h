@@ -26,22 +26,25 @@ typedef struct bt_worker {
     bt_lane *lanes;
     int lane_count;
     bool busy;
+    double alarm;
     bt_pass pass; /* that it runs or ran last */
     int position; /* in its program */
     double slowness;
     double remaining; /* seconds of passes that it has not begun */
     double room;
     double committed, used; /* bytes of micro-batches in flight: at most, and now */
-    double finish;          /* of its last pass or sync */
+    double finish, synced;  /* when its last pass ends, and its last sync */
 } bt_worker;
+
+typedef struct {
+    double end, slowness;
+    bool whole;
+} bt_gradient_pass;
 
 typedef struct bt_stage_state {
     int gradients_left; /* W and B passes that have not begun */
     /* The last of those to begin and the last to end; a node's gradient waits for both. */
-    struct {
-        double end, slowness;
-        bool whole;
-    } last[2];
+    bt_gradient_pass last[2];
     double sync_from, sync_until, sync_bytes; /* adjoining syncs, for the observer */
 } bt_stage_state;
 
@@ -66,9 +69,8 @@ typedef struct {
     int64_t events;
 } bt_simulation;
 
-/* Notes that a pass has begun which adds to its stage's gradient, and queues the syncs once every
- * such pass has. */
-void bt_note_gradient(bt_simulation *sim, bt_pass pass, double slowness, double end);
+/* Queues the syncs of a stage once every pass that adds to its gradient has begun. */
+void bt_queue_syncs(bt_simulation *sim, int stage);
 /* Puts the syncs that are ready by `time` on their ports. */
 void bt_run_syncs(bt_simulation *sim, double time);
 /* Runs the remaining syncs and the optimizer, and returns when the step ends. */

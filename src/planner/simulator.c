@@ -6,20 +6,26 @@
 #include "base/common.h"
 #include "planner/simulation.h"
 
-/* A tournament tree: each node holds the earliest alarm below it. */
-typedef struct bt_alarm {
-    double time;
-    int64_t device;
-} bt_alarm;
+/* The alarms form a tournament tree, in which each node holds the earliest below it. The bits of a
+ * time that is not negative sort like the time, and the lowest make way for the device's number. */
+enum { DEVICE_MASK = BT_CLUSTER_MAX_DEVICES - 1 };
+_Static_assert((BT_CLUSTER_MAX_DEVICES & DEVICE_MASK) == 0, "a power of two");
+static const double just_after = 1 + 1e-10; /* beyond what those bits can hide */
+
+static inline uint64_t pack_alarm(int device, double time)
+{
+    uint64_t bits;
+    memcpy(&bits, &time, sizeof bits);
+    return (bits & ~(uint64_t)DEVICE_MASK) | (uint64_t)device;
+}
 
 static inline void set_alarm(bt_simulation *sim, int device, double time)
 {
-    bt_alarm *tree = sim->memory->alarms;
-    unsigned at = (unsigned)(sim->leaves + device);
-    tree[at].time = time;
-    for (; at > 1; at /= 2) {
-        unsigned left = at & ~1u;
-        tree[at / 2] = tree[left + (tree[left + 1].time < tree[left].time)];
+    uint64_t *tree = sim->memory->alarms, earliest = pack_alarm(device, time);
+    sim->memory->workers[device].alarm = time;
+    for (unsigned at = (unsigned)(sim->leaves + device); at; at /= 2) {
+        tree[at] = earliest;
+        earliest = BT_MIN(earliest, tree[at ^ 1]);
     }
 }
 
@@ -96,7 +102,7 @@ static inline void send(bt_simulation *sim, int from, const bt_link *link, int w
     }
     cell->ready[way] = bt_max(cell->ready[way], time);
     if (ended && --cell->waiting[way] == 0 && !sim->memory->workers[to].busy &&
-        cell->ready[way] < sim->memory->alarms[sim->leaves + to].time)
+        cell->ready[way] < sim->memory->workers[to].alarm)
         set_alarm(sim, to, cell->ready[way]);
 }
 
@@ -113,6 +119,18 @@ static inline void send_all(bt_simulation *sim, int device, double time, bool en
             send(sim, device, &p->links[l], BT_I, time, ended);
 }
 
+static inline void note_gradient(bt_simulation *sim, bt_pass pass, double slowness, double end)
+{
+    bt_stage_state *state = &sim->memory->states[pass.stage];
+    bt_gradient_pass own = {end, slowness, pass.kind == BT_BACKWARD};
+    if (end >= state->last[1].end)
+        state->last[1] = own;
+    if (--state->gradients_left)
+        return;
+    state->last[0] = own;
+    bt_queue_syncs(sim, pass.stage);
+}
+
 /* Starts a pass, and returns when it ends. */
 static inline double begin_pass(bt_simulation *sim, int device, bt_pass pass, double now)
 {
@@ -120,8 +138,9 @@ static inline double begin_pass(bt_simulation *sim, int device, bt_pass pass, do
     bt_worker *worker = &sim->memory->workers[device];
     double end = now + stage->pass_seconds[pass.kind] * worker->slowness;
     worker->busy = true;
+    worker->remaining -= end - now;
     worker->pass = pass;
-    worker->finish = bt_max(worker->finish, end);
+    worker->finish = end;
 
     /* What a pass frees counts from its end, but nothing else runs on the device until then. */
     double before = worker->used;
@@ -132,7 +151,7 @@ static inline double begin_pass(bt_simulation *sim, int device, bt_pass pass, do
     if (pass.kind == BT_FORWARD)
         cell_of(sim, pass.stage, pass.micro_batch)->waiting[BT_I]--;
     else if (pass.kind != BT_BACKWARD_INPUT)
-        bt_note_gradient(sim, pass, worker->slowness, end);
+        note_gradient(sim, pass, worker->slowness, end);
     if (sim->run->observe)
         sim->run->observe(sim->run->context,
                           &(bt_event){BT_EVENT_PASS, device, device, pass, now, end, 0});
@@ -232,13 +251,13 @@ static inline double patience_ends(bt_simulation *sim, const bt_worker *worker, 
 static inline double due_time(const bt_lane *lane, int way, double now, double deadline)
 {
     double ready = lane->head[way]->ready[way];
-    return ready >= now && ready > 0 && ready < deadline ? ready * (1 + 1e-12) : INFINITY;
+    return ready >= now && ready > 0 && ready < deadline ? ready * just_after : INFINITY;
 }
 
 static inline double take_and_announce(bt_simulation *sim, int device, choice next, double now)
 {
     double end = take_head(sim, device, next.lane, next.phase, now);
-    sim->memory->workers[device].remaining -= end - now;
+
     send_all(sim, device, end, false);
     return end;
 }
@@ -302,8 +321,8 @@ static inline double go_on(bt_simulation *sim, int device, double now)
         return follow_program(sim, device, now);
     if (!sim->pipeline->order.schedule->greedy)
         return follow_keys(sim, device, now);
-    return sim->pipeline->patterned ? follow_pattern(sim, device, now)
-                                    : choose_greedily(sim, device, now);
+    return sim->pipeline->order.patterned ? follow_pattern(sim, device, now)
+                                          : choose_greedily(sim, device, now);
 }
 
 static bool reserve(bt_simulation *sim)
@@ -314,7 +333,7 @@ static bool reserve(bt_simulation *sim)
     if (!m->workers) {
         m->workers = BT_NEW(&m->arena, bt_worker, devices);
         m->peak_bytes = BT_NEW(&m->arena, double, devices);
-        m->alarms = BT_NEW(&m->arena, bt_alarm, 2 * sim->leaves);
+        m->alarms = BT_NEW(&m->arena, uint64_t, 2 * sim->leaves);
         m->port_free = bt_arena_alloc(&m->arena, (size_t)p->port_count, sizeof *m->port_free);
     }
     return !m->arena.failed && BT_RESERVE(&m->arena, m->cells, m->cell_capacity, cells) &&
@@ -344,7 +363,7 @@ static void reset_workers(bt_simulation *sim)
             m->lane_of[r] = lanes++;
     }
     for (int d = 0; d < sim->leaves; d++)
-        m->alarms[sim->leaves + d] = (bt_alarm){d < sim->cluster->device_count ? 0 : INFINITY, d};
+        m->alarms[sim->leaves + d] = pack_alarm(d, d < sim->cluster->device_count ? 0 : INFINITY);
     for (int at = sim->leaves - 1; at >= 1; at--)
         m->alarms[at] = m->alarms[2 * at];
 }
@@ -417,9 +436,10 @@ static bool run_passes(bt_simulation *sim)
 {
     bt_simulator *m = sim->memory;
     double give_up = sim->run->give_up > 0 ? sim->run->give_up : INFINITY;
-    for (double now; (now = m->alarms[1].time) < INFINITY; sim->events++) {
-        int device = (int)m->alarms[1].device;
-        if (now > give_up)
+    for (; m->alarms[1] < pack_alarm(0, INFINITY); sim->events++) {
+        int device = (int)(m->alarms[1] & DEVICE_MASK);
+        double now = m->workers[device].alarm;
+        if (now + m->workers[device].remaining > give_up)
             return false;
         if (sim->next_sync < now)
             bt_run_syncs(sim, now);
@@ -441,7 +461,9 @@ static void sum_up(bt_outcome *out, const bt_simulation *sim)
         *peak = round(*peak + p->devices[d].weight_bytes + p->devices[d].buffer_bytes);
         if (*peak > memory && p->devices[d].stage_count)
             out->shortfall += *peak / memory - 1;
-        powers += bt_pressure_term(sim->memory->workers[d].finish / (out->seconds + 1e-30));
+        powers += bt_pressure_term(
+            bt_max(sim->memory->workers[d].finish, sim->memory->workers[d].synced) /
+            (out->seconds + 1e-30));
     }
     out->pressure = out->seconds * bt_pressure_root(powers / devices);
 }

@@ -32,7 +32,7 @@ typedef struct {
     struct bt_worker *workers;
     struct bt_sync_job *jobs;
     struct bt_stage_state *states;
-    struct bt_alarm *alarms;
+    uint64_t *alarms;
     double (*port_free)[2];
     double *ticks;
     int *batches, *lane_of;

@@ -84,19 +84,11 @@ static void queue_ties(bt_simulation *sim, int s)
     }
 }
 
-void bt_note_gradient(bt_simulation *sim, bt_pass pass, double slowness, double end)
+void bt_queue_syncs(bt_simulation *sim, int s)
 {
-    bt_stage_state *state = &sim->memory->states[pass.stage];
-    state->last[0].end = end;
-    state->last[0].slowness = slowness;
-    state->last[0].whole = pass.kind == BT_BACKWARD;
-    if (end >= state->last[1].end)
-        state->last[1] = state->last[0];
-    if (--state->gradients_left)
-        return;
-    if (sim->pipeline->stages[pass.stage].ring.width > 1)
-        queue_own_gradients(sim, pass.stage);
-    queue_ties(sim, pass.stage);
+    if (sim->pipeline->stages[s].ring.width > 1)
+        queue_own_gradients(sim, s);
+    queue_ties(sim, s);
 }
 
 static void report_sync(const bt_simulation *sim, const bt_ring *ring, bt_event event)
@@ -150,7 +142,7 @@ static void run_job(bt_simulation *sim, bt_sync_job job)
         int device = ring->devices[k];
         int port = job.across ? bt_host_port(sim->cluster, device) : device;
         port_free[port][BT_OUT] = port_free[port][BT_IN] = end;
-        sim->memory->workers[device].finish = bt_max(sim->memory->workers[device].finish, arrival);
+        sim->memory->workers[device].synced = bt_max(sim->memory->workers[device].synced, arrival);
     }
     sim->events += 1 + ring->width / 8;
     if (sim->run->observe)
@@ -184,11 +176,13 @@ double bt_finish_step(bt_simulation *sim)
     /* Baton's own devices agree on the gradient's norm before any of them updates. */
     double barrier = 0, end = 0;
     for (int d = 0; p->problem->profile->native && d < devices; d++)
-        barrier = bt_max(barrier, workers[d].finish);
+        barrier = bt_max(barrier,
+                         bt_max(workers[d].synced, workers[d].finish + p->devices[d].copy_seconds));
     for (int d = 0; d < devices; d++) {
         if (!p->devices[d].stage_count)
             continue;
-        double start = bt_max(barrier, workers[d].finish), stop = start + bt_update_seconds(p, d);
+        double start = bt_max(barrier, bt_max(workers[d].finish, workers[d].synced)),
+               stop = start + bt_update_seconds(p, d);
         observe(sim, BT_EVENT_UPDATE, d, start, stop);
         end = bt_max(end, stop);
     }

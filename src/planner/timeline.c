@@ -64,7 +64,8 @@ static losses account(const bt_timeline *timeline, const bt_pipeline *p)
 
 static bt_limit find_limit(const losses *lost, double step)
 {
-    bool congested = lost->port_seconds > 0.6 * step;
+    bool congested =
+        lost->port_seconds > bt_min(0.6 * step, lost->even + lost->recompute + lost->imbalance);
     const struct {
         bt_limit limit;
         double seconds;

@@ -81,6 +81,14 @@ static void count_link(bt_pipeline *p, bt_link *link)
     double near_lanes = BT_MIN(from->ring.width, to->ring.width);
     double far_lanes = BT_MIN(from->ring.hosts, to->ring.hosts);
     bool far_is_tighter = far_seconds * near_lanes > near_seconds * far_lanes;
+    link->far = far_is_tighter;
+    /* A message holds one port while it waits for the other, which wastes time as soon as both
+     * have other partners. */
+    bool paired = from->even && to->even && from->ring.width == to->ring.width;
+    bool many_to_many = !paired && (link->far ? far_lanes : near_lanes) > 1;
+    if ((many_to_many || link > p->links) &&
+        (link->far ? p->problem->cluster->host_count : p->problem->cluster->device_count) > 2)
+        p->crowding = 1.5;
     for (int way = BT_F; way <= (link->has_gradient ? BT_I : BT_F); way++) {
         link->seconds[way] = sent.near * near.latency + sent.far * far.latency +
                              link->bytes[way] * (near_seconds + far_seconds);
@@ -90,11 +98,22 @@ static void count_link(bt_pipeline *p, bt_link *link)
     }
 }
 
+/* Each device sends and receives all but its own share, first in its host and then of that share.
+ */
+static double ring_copy_seconds(const bt_ring *ring, double bytes)
+{
+    double local = (double)ring->width / ring->hosts, share = bytes / local;
+    return 2 * ((local > 1 ? bt_copy_seconds(bytes - share, false) : 0) +
+                (ring->hosts > 1 ? bt_copy_seconds(share - share / ring->hosts, true) : 0));
+}
+
 static void count_sync(bt_pipeline *p, const bt_ring *ring, double bytes)
 {
     const baton_cluster *cluster = p->problem->cluster;
+    double copying = p->problem->profile->native ? ring_copy_seconds(ring, bytes) : 0;
     for (int k = 0; k < ring->width; k++) {
         int host = bt_host_port(cluster, ring->devices[k]);
+        p->devices[ring->devices[k]].copy_seconds += copying;
         p->port_sync[ring->devices[k]] += bytes * ring->inside;
         if (p->port_scratch[host] == 0)
             p->port_sync[host] += bytes * ring->across;
@@ -114,7 +133,10 @@ static double gather_seconds(const bt_pipeline *p)
     }
     for (int i = 0; i < p->sync_count; i++)
         latency = bt_max(latency, p->stages[p->by_urgency[i]].ring.latency);
-    return inside + across + latency;
+    double seconds = inside + across + latency;
+    for (int d = 0; d < p->problem->cluster->device_count; d++)
+        seconds = bt_max(seconds, p->devices[d].copy_seconds);
+    return seconds;
 }
 
 /* Sync is best hidden if stages with much to send and little to compute finish first. */
@@ -136,6 +158,7 @@ void bt_count_traffic(bt_pipeline *p)
 {
     memset(p->ports, 0, (size_t)p->port_count * sizeof *p->ports);
     memset(p->port_sync, 0, (size_t)p->port_count * sizeof *p->port_sync);
+    p->crowding = 1;
     for (int l = 0; l < p->link_count; l++)
         count_link(p, &p->links[l]);
 

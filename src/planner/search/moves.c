@@ -129,7 +129,7 @@ static bool move_boundary(const mover *m)
     int s = roll_stage(m), step = roll_step(m, m->stages[s].width / 2);
     int edge = seat_of(m, s) + (bt_roll(m->dice, 2) ? m->stages[s].width : 0);
     int how = bt_roll(m->dice, 4);
-    bool alone = how == 0 && !m->space->rules.shaped, moved_previous = false;
+    bool alone = how == 0 && !m->space->rules.shapes, moved_previous = false;
     for (int t = alone ? s : 0; t < (alone ? s + 1 : *m->count); t++) {
         int first = seat_of(m, t), end = first + m->stages[t].width;
         bool moves = first == edge || end == edge;
@@ -197,7 +197,7 @@ static bool swap_seats(const mover *m)
 static bool cut_in_two(const mover *m, int s)
 {
     int low = spot_of(m, s), inner = spot_of(m, s + 1) - low - 1;
-    if (inner < 1 || *m->count == m->space->max_stages)
+    if (inner < 1 || *m->count >= m->candidate->stage_limit)
         return false;
     int step = roll_step(m, inner);
     int spot = bt_roll(m->dice, 3) == 0 ? 1 + bt_roll(m->dice, inner)
@@ -283,15 +283,35 @@ static const struct {
     {swap_seats, 2, false},        {split_off, 4, false},
 };
 
+static mover make_mover(const bt_space *space, bt_candidate *candidate, bt_dice *dice)
+{
+    return (mover){space,
+                   candidate,
+                   &space->terrains[candidate->terrain],
+                   &space->placements[candidate->placement],
+                   candidate->layout.stages,
+                   &candidate->layout.stage_count,
+                   dice};
+}
+
 bool bt_make_move(const bt_space *space, bt_candidate *candidate, bt_dice *dice)
 {
-    bool shaped = space->rules.shaped;
+    bool shaped = space->rules.shapes;
     int total = 0, i = 0;
     for (int m = 0; m < BT_COUNT(moves); m++)
         total += moves[m].keeps_shape || !shaped ? moves[m].weight : 0;
     for (int roll = bt_roll(dice, total); (roll -= moves[i].weight) >= 0;)
         i++;
-    return moves[i].make(&(mover){space, candidate, &space->terrains[candidate->terrain],
-                                  &space->placements[candidate->placement],
-                                  candidate->layout.stages, &candidate->layout.stage_count, dice});
+    mover m = make_mover(space, candidate, dice);
+    return moves[i].make(&m);
+}
+
+bool bt_drop_stage(const bt_space *space, bt_candidate *candidate, bt_dice *dice)
+{
+    mover m = make_mover(space, candidate, dice);
+    int s = bt_roll(dice, *m.count), size = spot_of(&m, s + 1) - spot_of(&m, s);
+    int how = bt_roll(dice, 3);
+    return how == 0   ? merge_stages(&m)
+           : how == 1 ? shift_cuts(&m, s, s, -size)
+                      : shift_cuts(&m, s - 1, s - 1, size);
 }

@@ -25,6 +25,7 @@ void bt_start_candidate(const bt_space *space, bt_candidate *candidate, int terr
                         const bt_schedule *schedule)
 {
     const bt_target *target = &space->rules.target;
+    candidate->stage_limit = space->max_stages;
     candidate->terrain = terrain;
     candidate->placement = placement;
     candidate->estimate_score = candidate->score = candidate->seconds = INFINITY;
@@ -40,18 +41,34 @@ static void set_recompute(bt_candidate *candidate, int stages)
         candidate->layout.stages[s].recompute = s < stages;
 }
 
+/* Whether a stage recomputes, or lacks room for the micro-batches that would keep it busy. */
+static bool memory_binds(const bt_pipeline *p)
+{
+    for (int r = 0; r < p->replica_count; r++) {
+        const bt_replica *replica = &p->replicas[r];
+        double needed = bt_min(replica->count, bt_steady_window(p, replica));
+        if (p->stages[replica->stage].recompute || replica->window < needed ||
+            bt_needed_bytes(p, replica->device) >
+                p->problem->cluster->devices[replica->device].memory)
+            return true;
+    }
+    return false;
+}
+
 void bt_rate_seed(bt_workbench *bench, bt_candidate *candidate)
 {
     const bt_rules *rules = &bench->space->rules;
     int count = candidate->layout.stage_count;
     bt_rate(bench, candidate);
-    if (rules->recompute != BT_RECOMPUTE_AUTO)
+    if (rules->recompute != BT_RECOMPUTE_AUTO || candidate->estimate_score == INFINITY ||
+        !memory_binds(&bench->pipeline))
         return;
     /* Early stages have the most in flight, and the last has one micro-batch anyway. */
-    const int prefixes[] = {0, count, count - 1, count / 2};
-    for (int i = 0; i < (rules->target.uniform_recompute ? 2 : BT_COUNT(prefixes)); i++) {
+    const int prefixes[] = {candidate->layout.stages[0].recompute ? 0 : count / 2, count - 1};
+    for (int i = 0; i < BT_COUNT(prefixes); i++) {
         bt_candidate_copy(&bench->trial, candidate);
-        set_recompute(&bench->trial, prefixes[i]);
+        set_recompute(&bench->trial,
+                      rules->target.uniform_recompute || count == 1 ? i * count : prefixes[i]);
         bt_rate(bench, &bench->trial);
         if (bench->trial.estimate_score < candidate->estimate_score)
             bt_candidate_copy(candidate, &bench->trial);
@@ -75,7 +92,8 @@ static void add(bt_recipes *list, bt_arena *arena, const bt_space *space, bt_rec
     const bt_rules *rules = &space->rules;
     int stages = recipe.main.stages + recipe.extra.stages, wanted = rules->problem->options.stages;
     if (stages > space->max_stages || stages >= space->terrains[recipe.terrain].spots.count ||
-        (wanted && stages != wanted) || (rules->shaped && recipe.main.shape != rules->shape))
+        (wanted && stages != wanted) ||
+        (rules->shapes && !(rules->shapes >> recipe.main.shape & 1)))
         return;
     recipe.schedule = bt_schedule_for(rules, recipe.main.shape);
     bt_recipe *slot = BT_PUSH(arena, list->items, list->count);
@@ -113,14 +131,29 @@ static void add_sweeps(bt_recipes *list, bt_arena *arena, const bt_space *space,
     }
 }
 
+void bt_list_first_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain)
+{
+    int first = list->count, kept = first;
+    bt_list_plain_recipes(list, arena, space, terrain, 0, 0);
+    for (int i = first; i < list->count; i++)
+        if (list->items[i].main.shape != BT_SHAPE_LOOP || space->rules.shapes ||
+            space->rules.target.name)
+            if (list->items[i].main.stages <= 2 * list->items[i].main.groups ||
+                space->rules.problem->options.stages)
+                list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
 void bt_list_plain_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain,
-                           int placement)
+                           int placement, double score)
 {
     const baton_plan_options *options = &space->rules.problem->options;
     const baton_cluster *cluster = space->rules.problem->cluster;
     int all = space->device_count,
         most = BT_MIN(space->terrains[terrain].spots.count - 1, space->max_stages);
     int batches = space->terrains[terrain].chain->micro_batches;
+    const bt_chain *chain = space->terrains[terrain].chain;
+    double work = batches * bt_chain_work(chain, chain->length);
     int first_host =
         cluster->hosts[cluster->devices[space->placements[placement].devices[0]].host].device_count;
     const int used[] = {all, all / 2,         all / 4, all / 8, first_host,
@@ -129,7 +162,7 @@ void bt_list_plain_recipes(bt_recipes *list, bt_arena *arena, const bt_space *sp
         bool repeated = used[i] < 1 || used[i] > all;
         for (int earlier = 0; earlier < i; earlier++)
             repeated |= used[earlier] == used[i];
-        if (repeated)
+        if (repeated || (i && work / space->placements[placement].speed_before[used[i]] > score))
             continue;
         int groups[MAX_CHOICES + 1], count = list_group_counts(groups, used[i], most, i ? 2 : 8);
         if (options->stages > 8 && options->stages <= used[i])
@@ -174,12 +207,12 @@ static void add_mixes(bt_recipes *list, bt_arena *arena, const bt_space *space, 
 }
 
 void bt_list_mixed_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain,
-                           int placement)
+                           int placement, int most)
 {
     const bt_rules *rules = &space->rules;
-    if (rules->shaped || rules->target.name || rules->problem->options.straight)
+    if (rules->shapes || rules->target.name || rules->problem->options.straight)
         return;
-    int groups[MAX_CHOICES];
+    int groups[MAX_CHOICES], first = list->count;
     int count =
         list_group_counts(groups, space->device_count, space->terrains[terrain].spots.count - 1, 1);
     bt_recipe recipe = {.terrain = terrain, .placement = placement, .devices = space->device_count};
@@ -191,6 +224,10 @@ void bt_list_mixed_recipes(bt_recipes *list, bt_arena *arena, const bt_space *sp
                 recipe.extra = (bt_sweep){groups[wide], groups[wide], BT_SHAPE_LINE};
                 add_mixes(list, arena, space, recipe);
             }
+    int listed = list->count - first;
+    for (int i = 0; listed > most && i < most; i++)
+        list->items[first + i] = list->items[first + (int64_t)i * listed / most];
+    list->count = first + BT_MIN(listed, most);
 }
 
 /* Appends stages `from` to `to - 1` of a sweep, each with its part of `share` by speed. */

@@ -27,8 +27,7 @@ static baton_status list_schedules(bt_rules *rules, bt_arena *arena, baton_error
             if (slot)
                 *slot = bt_schedules[i];
         }
-    rules->shaped = named || options->stages;
-    rules->shape = named ? named->shape : BT_SHAPE_LINE;
+    rules->shapes = named ? 1u << named->shape : options->stages ? 1u << BT_SHAPE_LINE : 0;
     return BT_PUSH(arena, rules->schedules, count) ? BATON_OK : bt_fail_memory(err);
 }
 
@@ -117,12 +116,14 @@ static bool meets_options(const bt_rules *rules, const bt_pipeline *p)
 
 static bool meets_shape(const bt_rules *rules, const bt_pipeline *p)
 {
-    if (!rules->shaped)
-        return true;
-    int groups = count_groups(p);
+    int groups = rules->shapes ? count_groups(p) : 1;
     bool folded = groups > 1 && groups < p->stage_count &&
                   (rules->problem->options.stages || p->stage_count % groups == 0);
-    return (rules->shape == BT_SHAPE_LINE || folded) && bt_follows_shape(p, rules->shape);
+    for (bt_shape shape = BT_SHAPE_LINE; shape <= BT_SHAPE_V; shape++)
+        if (rules->shapes >> shape & 1 && (shape == BT_SHAPE_LINE || folded) &&
+            bt_follows_shape(p, shape))
+            return true;
+    return !rules->shapes;
 }
 
 static bool target_takes_stage(const bt_target *target, const bt_pipeline *p, int s)

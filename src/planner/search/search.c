@@ -9,7 +9,14 @@
 
 enum {
     MAX_THREADS = 16,
+    LARGE_CLUSTER = 64,
+    UNIT = 400000,
+    TOTAL_BUDGET = 140000000,     /* no round of refining begins beyond it */
+    SIMULATION_BUDGET = 40000000, /* for the finalists, and again for their orders */
     RECIPE_SEEDS = 48,
+    FINALISTS = 16,
+    KEPT_SEEDS =
+        4, /* are also simulated as they are, in case the estimate leads their walks astray */
     FAVOURED_GROUNDS = 2, /* pairs of terrain and placement that get the costlier seeds */
     PARTITION_CUTS = 56,
     PARTITION_UNITS = 32,
@@ -23,12 +30,16 @@ static const struct {
 } partition_weights[] = {{1, 1.25}, {0.25, 2}};
 enum { PARTITION_RUNS = FAVOURED_GROUNDS * BT_COUNT(partition_weights), SEEDS_PER_PARTITION = 2 };
 
+enum { POOL_SIZE = RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION + KEPT_SEEDS };
+
 typedef struct search {
     bt_arena *arena;
     bt_space *space;
     bt_workbench benches[MAX_THREADS];
     int threads;
+    int64_t unit; /* of the effort that a round gets */
     double bound;
+    double tolerable; /* the longest step that fewer stages make up for */
 
     bt_recipes recipes;
     bt_recipe favoured[FAVOURED_GROUNDS];
@@ -157,20 +168,37 @@ static void seed_by_recipes(search *s)
     }
 }
 
+/* Lists the plain recipes for the most promising terrains, or for all if none promises anything. */
+static void list_plain_recipes(search *s)
+{
+    const bt_space *space = s->space;
+    double best = s->recipes.count ? s->recipes.items[0].score : INFINITY;
+    int wanted = space->device_count > LARGE_CLUSTER ? 2 : 4, rated = s->recipes.count;
+    bool *chosen = BT_NEW(s->arena, bool, space->terrain_count);
+    for (int i = 0; chosen && wanted && i < rated; i++) {
+        wanted -= !chosen[s->recipes.items[i].terrain];
+        chosen[s->recipes.items[i].terrain] = true;
+    }
+    s->recipes = (bt_recipes){0};
+    for (int t = 0; chosen && t < space->terrain_count; t++)
+        for (int p = 0; (chosen[t] || best == INFINITY) && p < space->placement_count; p++)
+            bt_list_plain_recipes(&s->recipes, s->arena, space, t, p, 1.2 * best);
+}
+
 static void sow(search *s)
 {
     const bt_space *space = s->space;
-    s->recipes.count = 0;
-    s->recipes.items = NULL;
+    s->recipes = (bt_recipes){0};
     for (int t = 0; t < space->terrain_count; t++)
-        for (int p = 0; p < space->placement_count; p++)
-            bt_list_plain_recipes(&s->recipes, s->arena, space, t, p);
+        bt_list_first_recipes(&s->recipes, s->arena, space, t);
+    rate_recipes(s, 0);
+    list_plain_recipes(s);
     rate_recipes(s, 0);
     choose_favoured(s);
-    int plain = s->recipes.count;
+    int plain = s->recipes.count, most = 200 + 20000 / space->device_count;
     for (int f = 0; f < s->favoured_count; f++)
         bt_list_mixed_recipes(&s->recipes, s->arena, space, s->favoured[f].terrain,
-                              s->favoured[f].placement);
+                              s->favoured[f].placement, most);
     rate_recipes(s, plain);
 
     int partitions = s->favoured_count * BT_COUNT(partition_weights);
@@ -191,7 +219,7 @@ static void rank(search *s, bool exact)
     for (int i = 1; i < s->count; i++)
         for (int at = i; at && is_before(&s->pool[at], &s->pool[at - 1]); at--)
             BT_SWAP(s->pool[at], s->pool[at - 1]);
-    uint64_t hashes[RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION];
+    uint64_t hashes[POOL_SIZE];
     for (int i = 0; i < s->count && s->pool[i].estimate_score < INFINITY; i++) {
         hashes[kept] = bt_candidate_hash(&s->pool[i], exact);
         int earlier = 0;
@@ -218,10 +246,17 @@ static void descend(search *s, bt_workbench *bench, int item)
 static void simulate(search *s, bt_workbench *bench, int item)
 {
     bt_candidate *candidate = &s->pool[item];
+
     bt_rate(bench, candidate);
     bt_rate_by_simulation(bench, candidate, 0);
+}
+
+static void reorder(search *s, bt_workbench *bench, int item)
+{
+    bt_candidate *candidate = &s->pool[item];
     const bt_schedule *schedule = candidate->layout.order.schedule;
-    for (int i = 1; schedule->greedy && i < 3; i++) {
+    for (int i = 1;
+         schedule->greedy && i < 6 && (i - 1) * bt_simulation_effort(candidate) < s->effort; i++) {
         bt_candidate_copy(&bench->trial, candidate);
         bench->trial.layout.order = bt_greedy_settings[i];
         bench->trial.layout.order.schedule = schedule;
@@ -234,8 +269,15 @@ static void simulate(search *s, bt_workbench *bench, int item)
 
 static void refine(search *s, bt_workbench *bench, int item)
 {
-    if (s->pool[item].score < INFINITY)
+    if (s->pool[item].score < INFINITY && bt_simulation_effort(&s->pool[item]) < s->effort)
         bt_refine(bench, &s->pool[item], walk_key(s, item), s->effort);
+}
+
+static void simplify(search *s, bt_workbench *bench, int item)
+{
+    if (bt_compared_seconds(&s->pool[item]) <= s->tolerable &&
+        bt_simulation_effort(&s->pool[item]) < 8 * s->effort)
+        bt_simplify(bench, &s->pool[item], s->tolerable, walk_key(s, item), s->effort);
 }
 
 /* Shares `effort` among the first `walkers` candidates, and ranks the pool again. */
@@ -247,41 +289,143 @@ static void run_round(search *s, job *work, int walkers, int64_t effort)
     rank(s, false);
 }
 
-static void improve(search *s, bool fit_only)
+/* The estimate flatters intricate layouts. So of `places` at the front of the pool, the last third
+ * goes to the best candidates with fewer stages than any before them, and to the best of each other
+ * stage count. */
+static void promote_variety(search *s, int places)
 {
-    int64_t unit = 400000 * BT_MAX(1, s->space->device_count / 32);
-    run_round(s, descend, 56, unit * 1);
-    run_round(s, descend, 16, unit * 1);
-    run_round(s, simulate, 16, 0);
-    if (fit_only)
-        return;
-    run_round(s, refine, 6, unit * 2);
-    run_round(s, refine, 2, unit * 2);
+    int next = places - places / 3;
+    for (int fewer = 1; fewer >= 0; fewer--)
+        for (int i = next; i < s->count && next < places; i++) {
+            int count = s->pool[i].layout.stage_count;
+            bool differs = true;
+            for (int taken = 0; taken < next; taken++)
+                differs &= fewer ? 4 * count <= 3 * s->pool[taken].layout.stage_count
+                                 : count != s->pool[taken].layout.stage_count;
+            if (!differs)
+                continue;
+            for (int at = i; at > next; at--)
+                BT_SWAP(s->pool[at], s->pool[at - 1]);
+            next++;
+        }
 }
 
-/* Puts first the candidate with the fewest stages among the fastest, and the others by time. */
-static void choose(search *s)
+static double fastest(const search *s)
+{
+    double seconds = INFINITY;
+    for (int i = 0; i < s->count && s->pool[i].score < BT_UNFIT_SCORE; i++)
+        seconds = bt_min(seconds, bt_compared_seconds(&s->pool[i]));
+    return seconds;
+}
+
+/* Copies the best seed, and each next best with far fewer stages, to the end of the pool. */
+static int keep_seeds(search *s)
+{
+    bt_candidate *kept = &s->pool[POOL_SIZE - KEPT_SEEDS];
+    int count = 0;
+    for (int i = 0; i < s->count && count < KEPT_SEEDS; i++)
+        if (!count || 4 * s->pool[i].layout.stage_count <= 3 * kept[count - 1].layout.stage_count)
+            bt_candidate_copy(&kept[count++], &s->pool[i]);
+    return count;
+}
+
+/* Moves to the front those of the first `most` candidates that can be simulated with this effort,
+ * and counts them. The first two always can; no other takes more than twice its share. */
+static int afford(search *s, int most, int64_t effort)
+{
+    int count = 0;
+    most = BT_MIN(most, s->count);
+    for (int i = 0; i < most; i++) {
+        int64_t cost = bt_simulation_effort(&s->pool[i]);
+        if (i >= 2 && cost > BT_MIN(effort, 2 * effort / (most - i)))
+            continue;
+        effort -= cost;
+        BT_SWAP(s->pool[count], s->pool[i]);
+        count++;
+    }
+    return count;
+}
+
+static int64_t effort_spent(const search *s)
+{
+    int64_t effort = 0;
+    for (int t = 0; t < s->threads; t++)
+        effort += s->benches[t].effort;
+    return effort;
+}
+
+static void improve(search *s, bool fit_only)
+{
+    /* Each round of refining is for plans that may still be this far from the best. */
+    static const struct {
+        double gap;
+        int walkers, effort;
+    } refinements[] = {{0.005, 4, 1}, {0.02, 2, 1}, {0.04, 8, 4},
+                       {0.04, 2, 3},  {0.08, 4, 4}, {0.08, 2, 4}};
+    int64_t unit = s->unit;
+    int kept = keep_seeds(s);
+    run_round(s, descend, s->count, unit * 2);
+    promote_variety(s, FINALISTS);
+    run_round(s, descend, FINALISTS, unit * 2);
+    promote_variety(s, FINALISTS);
+    s->count = BT_MIN(s->count, FINALISTS);
+    for (int i = 0; i < kept; i++, s->count++)
+        BT_SWAP(s->pool[s->count], s->pool[POOL_SIZE - KEPT_SEEDS + i]);
+    run_round(s, simulate, afford(s, s->count, SIMULATION_BUDGET), 0);
+    run_round(s, reorder, afford(s, 4, SIMULATION_BUDGET / 6), SIMULATION_BUDGET);
+    for (int i = 0; i < BT_COUNT(refinements) && effort_spent(s) < TOTAL_BUDGET; i++) {
+        if (fit_only ? fastest(s) < INFINITY || i
+                     : s->count && s->pool[0].score < BT_UNFIT_SCORE &&
+                           s->pool[0].seconds <= s->bound * (1 + refinements[i].gap))
+            break;
+        run_round(s, refine, refinements[i].walkers, unit * refinements[i].effort * 2);
+    }
+}
+
+/* Puts first the candidate with the fewest stages among those that are fast enough, and the others
+ * by time. */
+static void sort_by_simplicity(search *s)
 {
     while (s->count > 1 && s->pool[s->count - 1].score >= BT_UNFIT_SCORE)
         s->count--;
     for (int i = 1; i < s->count; i++)
-        for (int at = i; at && s->pool[at].seconds < s->pool[at - 1].seconds; at--)
+        for (int at = i;
+             at && bt_compared_seconds(&s->pool[at]) < bt_compared_seconds(&s->pool[at - 1]); at--)
             BT_SWAP(s->pool[at], s->pool[at - 1]);
     int chosen = 0;
-    for (int i = 1;
-         i < s->count && s->pool[i].seconds <= s->pool[0].seconds * (1 + simplicity_margin); i++)
-        if (s->pool[i].layout.stage_count < s->pool[chosen].layout.stage_count)
+    for (int i = 1; i < s->count && bt_compared_seconds(&s->pool[i]) <= s->tolerable; i++)
+        if (s->pool[i].layout.stage_count < s->pool[chosen].layout.stage_count ||
+            (s->pool[i].layout.stage_count == s->pool[chosen].layout.stage_count &&
+             s->pool[i].score < s->pool[chosen].score))
             chosen = i;
     for (; chosen; chosen--)
         BT_SWAP(s->pool[chosen], s->pool[chosen - 1]);
 }
 
+static void choose(search *s)
+{
+    s->tolerable = fastest(s) * (1 + simplicity_margin);
+    sort_by_simplicity(s);
+    if (s->tolerable < INFINITY && !s->space->rules.problem->options.stages) {
+        run_round(s, simplify, 2, s->unit);
+        s->tolerable = bt_min(s->tolerable, fastest(s) * (1 + simplicity_margin));
+        sort_by_simplicity(s);
+    }
+}
+
+/* Small problems need less, and on large clusters each move costs more. */
+static int64_t effort_unit(const bt_space *space)
+{
+    int64_t choices = (int64_t)(space->terrains[0].spots.count - 1) * (space->device_count - 1);
+    return UNIT * BT_MIN(choices + 2, 100) / 100 * BT_MIN(BT_MAX(1, space->device_count / 32), 6);
+}
+
 static bool prepare(search *s)
 {
-    int capacity = RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION;
-    s->pool = BT_NEW(s->arena, bt_candidate, capacity);
+
+    s->pool = BT_NEW(s->arena, bt_candidate, POOL_SIZE);
     bool ready = s->pool;
-    for (int i = 0; ready && i < capacity; i++)
+    for (int i = 0; ready && i < POOL_SIZE; i++)
         ready = bt_candidate_init(&s->pool[i], s->arena, s->space);
     for (int t = 0; ready && t < s->threads; t++)
         ready = bt_workbench_init(&s->benches[t], s->space);
@@ -294,13 +438,14 @@ static bool run_search(search *s, bool fit_only)
         return false;
     sow(s);
     rank(s, true);
-    if (!s->count && s->space->rules.shaped) {
-        s->space->rules.shaped = false;
+    for (unsigned *shapes = &s->space->rules.shapes; !s->count && *shapes;) {
+        *shapes = *shapes == BT_ALL_SHAPES ? 0 : BT_ALL_SHAPES;
         sow(s);
         rank(s, true);
     }
     improve(s, fit_only);
-    choose(s);
+    if (!fit_only)
+        choose(s);
     bt_workbench *bench = &s->benches[0];
     bool failed =
         s->arena->failed || (s->count && !fit_only &&
@@ -321,6 +466,7 @@ baton_status bt_rank_layouts(bt_ranking *out, const bt_problem *problem, bool fi
         return status != BATON_OK ? status : bt_fail_memory(err);
     s->arena = &out->arena;
     s->space = &out->space;
+    s->unit = effort_unit(&out->space);
     s->threads = BT_MIN(omp_get_max_threads(), MAX_THREADS);
     status = bt_lower_bound(&s->bound, problem, err);
     if (status == BATON_OK && !run_search(s, fit_only))

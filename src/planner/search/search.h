@@ -16,10 +16,19 @@ typedef struct {
     double estimate_score;
     double score;   /* of the simulation; INFINITY before there is one */
     double seconds; /* simulated */
+    double caution; /* a factor on those when plans are compared; 1 unless baton itself will run
+                       them */
+    double toll;    /* the factor by which they lean */
     int worst_device;
+    int stage_limit; /* for moves */
 } bt_candidate;
 
 #define BT_UNFIT_SCORE 1e20
+
+static inline double bt_compared_seconds(const bt_candidate *candidate)
+{
+    return candidate->score < BT_UNFIT_SCORE ? candidate->seconds * candidate->caution : INFINITY;
+}
 
 /* False if the arena ran out of memory. */
 bool bt_candidate_init(bt_candidate *candidate, bt_arena *arena, const bt_space *space);
@@ -39,10 +48,10 @@ typedef struct {
     const bt_space *space;
     bt_pipeline pipeline;
     bt_simulator simulator;
-    bt_candidate current, trial;
+    bt_candidate current, trial, spare;
     double *shares, *owed; /* scratch, by stage and by seat */
     uint64_t *seen;        /* hashes of what a walk has simulated */
-    int64_t effort;        /* spent so far; a unit is about one event of the simulator */
+    int64_t effort;        /* spent so far; a unit takes some tens of nanoseconds */
     bool failed;           /* memory ran out */
 } bt_workbench;
 
@@ -54,10 +63,18 @@ void bt_rate(bt_workbench *bench, bt_candidate *candidate);
 /* Simulates the candidate that was last rated. It may stop once the score is above `limit`. */
 void bt_rate_by_simulation(bt_workbench *bench, bt_candidate *candidate, double limit);
 
+/* About what that takes. */
+int64_t bt_simulation_effort(const bt_candidate *candidate);
+
 /* Walks from a rated candidate for about `effort`, and leaves the best that it met there. */
 void bt_descend(bt_workbench *bench, bt_candidate *candidate, uint64_t key, int64_t effort);
 /* The same from a simulated one. The estimate only rules moves out. */
 void bt_refine(bt_workbench *bench, bt_candidate *candidate, uint64_t key, int64_t effort);
+
+/* Looks for fewer stages whose compared seconds are at most `seconds`, and leaves the fewest that
+ * it finds. */
+void bt_simplify(bt_workbench *bench, bt_candidate *candidate, double seconds, uint64_t key,
+                 int64_t effort);
 
 typedef struct {
     uint64_t key, index;
@@ -65,6 +82,8 @@ typedef struct {
 
 /* Changes a candidate a little. False if the move that was drawn does not apply. */
 bool bt_make_move(const bt_space *space, bt_candidate *candidate, bt_dice *dice);
+/* The same, for a move that takes a stage away. */
+bool bt_drop_stage(const bt_space *space, bt_candidate *candidate, bt_dice *dice);
 int bt_roll(bt_dice *dice, int sides);
 
 /* Stages that visit `groups` equal groups of devices in some shape. */
@@ -93,11 +112,13 @@ typedef struct {
     int count;
 } bt_recipes;
 
-/* Appends the recipes of one sweep for a terrain and placement, or those of two. */
+/* These append recipes for a terrain and placement: a few pipelines on all devices, to judge the
+ * terrain by; all of one sweep that could beat `score`; and up to `most` of two sweeps. */
+void bt_list_first_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain);
 void bt_list_plain_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain,
-                           int placement);
+                           int placement, double score);
 void bt_list_mixed_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain,
-                           int placement);
+                           int placement, int most);
 /* Lays a recipe out, with cuts that balance it, and rates it. */
 void bt_follow_recipe(bt_workbench *bench, bt_candidate *candidate, const bt_recipe *recipe);
 

@@ -8,16 +8,17 @@
 
 typedef enum { BT_RECOMPUTE_AUTO, BT_RECOMPUTE_NEVER, BT_RECOMPUTE_ALWAYS } bt_recompute_rule;
 
+enum { BT_ALL_SHAPES = (2 << BT_SHAPE_V) - 1 };
+
 typedef struct {
     const bt_problem *problem;
     bt_target target;
     const bt_schedule **schedules; /* the allowed ones; ends with NULL */
     bt_recompute_rule recompute;
     int *forced, forced_count; /* nodes that begin a stage */
-    /* A named schedule, or a stage count, implies a shape. The search drops it if nothing else
-     * meets the constraints. */
-    bool shaped;
-    bt_shape shape;
+    /* A bit for each bt_shape that layouts may have, or 0 for any layout. A named schedule or a
+     * stage count implies one shape, and the search loosens that if nothing meets it. */
+    unsigned shapes;
 } bt_rules;
 
 baton_status bt_rules_init(bt_rules *out, bt_arena *arena, const bt_problem *problem,

@@ -3,11 +3,16 @@
 #include "base/random.h"
 #include "planner/search/search.h"
 
-enum { SEEN_SLOTS = 4096 };
+enum { SEEN_SLOTS = 4096, EVENT_EFFORT = 3 };
 
-/* What doubling the stages, or the micro-batches, must gain to be worth it. */
-static const double stage_toll = 0.002, batch_toll = 0.0005;
-static const double pressure_weight = 0.15;
+/* What a plan must gain to be worth twice the stages, twice the micro-batches, or twice the stages
+ * that are out of line, dealt unevenly or recomputed. */
+static const double stage_toll = 0.002, batch_toll = 0.0005, oddity_toll = 0.0003;
+/* Programs of millions of passes are slow to simulate, write and read. */
+static const double bulk_toll = 0.01;
+enum { BULKY = 1 << 18 };
+static const double native_stage_toll = 0.01, native_memory_toll = 0.015;
+static const double pressure_weight = 0.12;
 
 bool bt_candidate_init(bt_candidate *candidate, bt_arena *arena, const bt_space *space)
 {
@@ -30,10 +35,10 @@ uint64_t bt_candidate_hash(const bt_candidate *candidate, bool exact)
     const bt_order *order = &layout->order;
     uint64_t hash = bt_random((uint64_t)candidate->terrain, (uint64_t)layout->stage_count);
     if (exact)
-        hash = bt_hash(
-            hash,
-            (const float[]){order->pace, order->patience, order->generosity, order->patterned},
-            4 * sizeof(float));
+        hash = bt_hash(hash,
+                       (const float[]){order->pace, order->window, order->patience,
+                                       order->generosity, order->patterned},
+                       5 * sizeof(float));
     for (int s = 0; s < layout->stage_count; s++) {
         const bt_span *span = &layout->stages[s];
         uint64_t team = (uint64_t)span->devices[0] << 40 | (uint64_t)span->width << 20 |
@@ -53,7 +58,8 @@ bool bt_workbench_init(bt_workbench *bench, const bt_space *space)
     bench->owed = BT_NEW(arena, double, space->device_count);
     bench->seen = BT_NEW(arena, uint64_t, SEEN_SLOTS);
     return bt_candidate_init(&bench->current, arena, space) &&
-           bt_candidate_init(&bench->trial, arena, space) && !arena->failed;
+           bt_candidate_init(&bench->trial, arena, space) &&
+           bt_candidate_init(&bench->spare, arena, space) && !arena->failed;
 }
 
 void bt_workbench_free(bt_workbench *bench)
@@ -69,17 +75,50 @@ static double doublings(int count)
     return whole + (double)count / (1 << whole) - 1;
 }
 
-static double toll(const bt_layout *layout)
+static double toll(const bt_pipeline *p, const bt_layout *layout)
 {
-    return 1 + stage_toll * doublings(layout->stage_count) +
-           batch_toll * doublings(layout->chain->micro_batches);
+    int odd = 0;
+    for (int s = 0; s < p->stage_count; s++) {
+        const bt_span *span = &layout->stages[s];
+        bool jumps =
+            s && p->stages[s].group == s && span->devices != span[-1].devices + span[-1].width;
+        odd += jumps + !p->stages[s].even + span->recompute;
+    }
+    return 1 + stage_toll * doublings(p->stage_count) + oddity_toll * doublings(1 + odd) +
+           batch_toll * doublings(p->chain->micro_batches) +
+           bulk_toll *
+               doublings(1 + (int)((int64_t)p->stage_count * p->chain->micro_batches / BULKY));
 }
 
-static double score_of(const bt_layout *layout, double seconds, double pressure, double shortfall)
+/* On a CPU cluster every message is a chance to be late, and memory is the caches' too. So a plan
+ * for baton's own runtime must gain more to be worth another stage on a device, or twice the
+ * memory. */
+static double caution(const bt_pipeline *p)
+{
+    if (!p->problem->profile->native)
+        return 1;
+    double footprint = 0;
+    int crowded = 0;
+    for (int d = 0; d < p->problem->cluster->device_count; d++) {
+        const bt_device_cost *device = &p->devices[d];
+        double bytes = device->weight_bytes + device->buffer_bytes + device->transient;
+        for (int r = device->last_replica; r >= 0; r = p->replicas[r].previous)
+            bytes += bt_charge(&p->stages[p->replicas[r].stage]) *
+                     bt_min(p->replicas[r].window, ceil(bt_steady_window(p, &p->replicas[r])));
+        footprint = bt_max(footprint, bytes);
+        crowded = BT_MAX(crowded, device->stage_count);
+    }
+
+    return (1 + native_stage_toll * (crowded - 1)) *
+           (1 + native_memory_toll * doublings(1 + (int)bt_min(footprint / 1e6, 1e9)));
+}
+
+static double score_of(const bt_candidate *candidate, double seconds, double pressure,
+                       double shortfall)
 {
     if (shortfall > 0)
         return BT_UNFIT_SCORE * (2 + shortfall);
-    return (seconds + pressure_weight * pressure + 1e-12) * toll(layout);
+    return (seconds + pressure_weight * (pressure - seconds) + 1e-12) * candidate->toll;
 }
 
 void bt_rate(bt_workbench *bench, bt_candidate *candidate)
@@ -90,13 +129,14 @@ void bt_rate(bt_workbench *bench, bt_candidate *candidate)
         bench->failed = true;
         return;
     }
-    bench->effort += 4 * pipeline->stage_count + 2 * pipeline->replica_count +
-                     pipeline->port_count + 2 * pipeline->link_count;
+    bench->effort += 6 * pipeline->stage_count + 2 * pipeline->replica_count + pipeline->port_count;
     if (!bt_rules_admit(&bench->space->rules, pipeline))
         return;
+    candidate->caution = caution(pipeline);
+    candidate->toll = candidate->caution * toll(pipeline, &candidate->layout);
     bt_estimate estimate = bt_pipeline_estimate(pipeline);
     candidate->estimate_score =
-        score_of(&candidate->layout, estimate.seconds, estimate.pressure, estimate.shortfall);
+        score_of(candidate, estimate.seconds, estimate.pressure, estimate.shortfall);
     candidate->worst_device = estimate.worst_device;
 }
 
@@ -104,16 +144,22 @@ void bt_rate_by_simulation(bt_workbench *bench, bt_candidate *candidate, double 
 {
     if (candidate->estimate_score == INFINITY)
         return;
-    bt_run run = {.give_up = limit / toll(&candidate->layout), .bucket_share = 1.0 / 48};
+    bt_run run = {.give_up = limit / candidate->toll * (1 + pressure_weight / 4),
+                  .bucket_share = 1.0 / 48};
     bt_outcome outcome;
     if (!bt_simulate(&outcome, &bench->simulator, &bench->pipeline, &run)) {
         bench->failed = true;
         return;
     }
-    bench->effort += outcome.events;
+    bench->effort += EVENT_EFFORT * outcome.events;
     candidate->seconds = outcome.seconds;
-    candidate->score =
-        score_of(&candidate->layout, outcome.seconds, outcome.pressure, outcome.shortfall);
+    candidate->score = score_of(candidate, outcome.seconds, outcome.pressure, outcome.shortfall);
+}
+
+int64_t bt_simulation_effort(const bt_candidate *candidate)
+{
+    const bt_layout *layout = &candidate->layout;
+    return (int64_t)EVENT_EFFORT * 4 * layout->stage_count * layout->chain->micro_batches;
 }
 
 /* Makes the trial a neighbour of the current candidate, and rates it. */
@@ -198,5 +244,31 @@ void bt_refine(bt_workbench *bench, bt_candidate *best, uint64_t key, int64_t ef
         accept(bench);
         if (current->score < best->score)
             bt_candidate_copy(best, current);
+    }
+}
+
+void bt_simplify(bt_workbench *bench, bt_candidate *best, double seconds, uint64_t key,
+                 int64_t effort)
+{
+    enum { TRIES = 48 };
+    bt_dice dice = {key, 0};
+    bt_candidate *simpler = &bench->spare;
+    for (int64_t stop = bench->effort + effort;
+         bench->effort < stop && !bench->failed && best->layout.stage_count > 1;) {
+        bench->effort += 2;
+        bt_candidate_copy(simpler, best);
+        if (!bt_drop_stage(bench->space, simpler, &dice))
+            continue;
+        simpler->stage_limit = simpler->layout.stage_count;
+        bt_rate(bench, simpler);
+        double hopeful = best->estimate_score * seconds / bt_compared_seconds(best);
+        if (simpler->estimate_score > hopeful && simpler->estimate_score < INFINITY)
+            bt_descend(bench, simpler, bt_random(key, dice.index), effort / TRIES);
+        if (simpler->estimate_score > hopeful)
+            continue;
+        bt_rate(bench, simpler);
+        bt_rate_by_simulation(bench, simpler, seconds / simpler->caution * simpler->toll);
+        if (bt_compared_seconds(simpler) <= seconds)
+            bt_candidate_copy(best, simpler);
     }
 }
