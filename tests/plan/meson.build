@@ -1,1 +1,1 @@
-unit_tests += {}
+unit_tests += {'plan': files('test_file.c', 'test_verify.c', '../planner/problems.c')}
