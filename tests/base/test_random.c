@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "base/random.h"
 #include "support/support.h"
 
@@ -41,5 +43,20 @@ Test(random, every_byte_changes_the_hash)
         bytes[i] = 1;
         cr_expect_neq(bt_hash(0, bytes, sizeof bytes), plain);
         bytes[i] = 0;
+    }
+}
+
+Test(random, normal_values_follow_box_muller)
+{
+    enum { PAIRS = 20000 };
+    static float values[2 * PAIRS];
+    bt_random_normal(values, 0, 2 * PAIRS, 1, 7);
+    for (int i = 0; i < PAIRS; i++) {
+        uint64_t bits = bt_random(7, (uint64_t)i);
+        double radius = sqrt(-2 * log((double)((bits >> 40) + 1) * 0x1p-24));
+        double angle = (double)(bits & 0xFFFFFF) * 0x1p-24 * 2 * M_PI;
+        if (!(hypot(values[2 * i] - radius * cos(angle), values[2 * i + 1] - radius * sin(angle)) <
+              2e-6))
+            cr_assert_fail("pair %d", i);
     }
 }
