@@ -24,7 +24,7 @@ executable('custom-layer',
 
 # Each checks its own result. The Fashion-MNIST example takes too long for this suite.
 sanitizers = get_option('b_sanitize')
-foreach name : ['xor', 'bundle', 'custom-layer', 'lora-table']
+foreach name : ['xor', 'bundle', 'custom-layer', 'lora-table', 'reverse']
   test('example-' + name, find_program(examples / name / 'run'),
     env: {
       'BATON_BUILD': meson.project_build_root(),

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "baton/tokenizer.h"
+#include "data/tokenizer/tokenizer.h"
 #include "fixtures.h"
 
 Test(text, is_cut_into_windows_with_a_target_for_each_position)
@@ -123,6 +123,21 @@ Test(text, a_long_file_gets_the_tokens_of_the_whole_text)
     const char *variants[] = {"prefix-space", "llama3", "llama2", "mistral"};
     for (int i = 0; i < BT_COUNT(variants); i++)
         check_stream(path, text.data, variants[i]);
+}
+
+Test(text, is_cut_between_paragraphs_of_a_script_without_spaces)
+{
+    bt_buffer text = {0};
+    while (text.length < 10000)
+        bt_buffer_puts(&text, "日本語の文章です。\n\n");
+    const char *variants[] = {"gpt2", "llama3", "gemma"};
+    for (int i = 0; i < BT_COUNT(variants); i++) {
+        baton_tokenizer *tokenizer;
+        bt_encoder *encoder;
+        assert_ok(baton_tokenizer_load(&tokenizer, tokenizer_variant(variants[i]), &test_error));
+        assert_ok(bt_encoder_create(&encoder, tokenizer, &test_error));
+        cr_expect_gt(bt_encoder_find_cut(encoder, text.data, text.length), 0, "%s", variants[i]);
+    }
 }
 
 Test(jsonl, only_the_completion_and_its_end_token_count)

@@ -78,7 +78,8 @@ def test_lora_on_two_ranks(baton, hub_model, tmp_path, name):
     before = evaluate()
     assert before == pytest.approx(completion_loss(model, tokenizer, held_out), rel=1e-4)
 
-    flags = "--data train.jsonl --eval-data valid.jsonl --eval-every 12 --out run --global-batch 4 --steps 12 --lr 2e-3 --lora-rank 8 --stages 2"
+    flags = "--data train.jsonl --eval-data valid.jsonl --eval-every 12 --out run "
+    flags += "--global-batch 4 --steps 12 --lr 2e-3 --lora-rank 8 --stages 2"
     baton("train", "--model", folder, *flags.split(), ranks=2)
     after = evaluate("--adapter", "run/adapter")
     logged = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[-1])

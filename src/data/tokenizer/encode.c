@@ -123,13 +123,6 @@ static bool is_visible(char byte)
     return (unsigned char)byte > ' ';
 }
 
-/* Before a lone space or after a lone line end, which is where tokenizers part words. */
-static bool may_part_words(const char *at)
-{
-    return (at[0] == ' ' && is_visible(at[-1]) && is_visible(at[1])) ||
-           (at[-1] == '\n' && is_visible(at[-2]) && is_visible(at[0]));
-}
-
 size_t bt_encoder_find_cut(bt_encoder *encoder, const char *text, size_t length)
 {
     if (encoder->tokenizer->is_bytes)
@@ -137,7 +130,8 @@ size_t bt_encoder_find_cut(bt_encoder *encoder, const char *text, size_t length)
     int tries = 0;
     for (size_t cut = length - BT_MIN(length, CUT_CONTEXT + 1);
          cut >= CUT_CONTEXT && tries < CUT_TRIES; cut--) {
-        if (!may_part_words(text + cut))
+        /* Tokenizers part words on one side of white space or the other. */
+        if (is_visible(text[cut - 1]) == is_visible(text[cut]))
             continue;
         if (cuts_cleanly(encoder, text, cut))
             return cut;

@@ -280,11 +280,6 @@ bt_token_span bt_tokenizer_opening(const baton_tokenizer *tokenizer)
     return (bt_token_span){tokenizer->opening, (size_t)tokenizer->opening_count};
 }
 
-bt_token_span bt_tokenizer_closing(const baton_tokenizer *tokenizer)
-{
-    return (bt_token_span){tokenizer->closing, (size_t)tokenizer->closing_count};
-}
-
 bt_token_span bt_tokenizer_end_tokens(const baton_tokenizer *tokenizer)
 {
     return (bt_token_span){tokenizer->end_tokens, (size_t)tokenizer->end_count};

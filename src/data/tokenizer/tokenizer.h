@@ -24,9 +24,8 @@ typedef struct {
     size_t count;
 } bt_token_span;
 
-/* What `add_special` puts before and after a text. */
+/* What `add_special` puts before a text. */
 bt_token_span bt_tokenizer_opening(const baton_tokenizer *tokenizer);
-bt_token_span bt_tokenizer_closing(const baton_tokenizer *tokenizer);
 /* The tokens that end a reply. The first, if there is one, is what training appends. */
 bt_token_span bt_tokenizer_end_tokens(const baton_tokenizer *tokenizer);
 
