@@ -22,6 +22,7 @@ struct baton_generator {
     bt_samples samples;
     int32_t *ids; /* the samples' */
     bt_candidate *candidates;
+    int64_t requests;
     int32_t *reply;
     bt_buffer text;
 };
@@ -282,6 +283,9 @@ baton_status baton_generate(baton_reply *reply, baton_generator *generator, cons
 {
     request asked = make_request(generator, (bt_token_span){prompt, count}, options);
     baton_status status = agree_on_request(&asked, err);
+    if (status == BATON_OK && generator->requests++ == 0 && generator->model->file_count == 0)
+        bt_team_log(generator->team, "warning: %s has no weight file, so its weights are random",
+                    generator->model->source);
     bt_buffer_free(&generator->text);
     double started = bt_now();
     if (status == BATON_OK)

@@ -174,6 +174,7 @@ Test(jsonl, bad_records_name_their_line)
         {"{\"text\": \"a\"}\n{\"text\": \"a", "a.jsonl:2: not valid JSON"},
         {"{\"prompt\": \"a\", \"completon\": \"b\"}", "did you mean 'completion'"},
         {"{\"text\": 3}", "a.jsonl:1: text: expected a string"},
+        {"{\"messages\": []}", "chat templates are not applied"},
         {"[{\"text\": \"a\"}]", "is a JSON array"},
         {"{\"prompt\": \"abcdefgh\", \"completion\": \"b\"}", "no prompt leaves room"},
         {"\n", "holds no samples"},

@@ -51,6 +51,10 @@ static void refuse_keys(bt_json root)
             if (!json_object_get(root.value, known[i]))
                 bt_hint_offer(&hint, known[i]);
     }
+    if (json_object_get(root.value, "messages"))
+        bt_json_fail(
+            root, "has \"messages\", but chat templates are not applied; write the model's markup "
+                  "into \"prompt\", and the reply into \"completion\"");
     bt_json_fail(root, "expected \"text\", or \"prompt\" and \"completion\", but found %s%s",
                  used ? found : "no keys", hint.text);
 }
