@@ -24,13 +24,14 @@ function roundRange(low, high, wanted) {
 function plot({ width, height, range, yTitle, xTitle, top = 10 }) {
   const area = { left: 62, right: width - 14, top, bottom: height - (xTitle ? 42 : 8) };
   const y = (value) => area.bottom - ((value - range.low) / (range.high - range.low)) * (area.bottom - area.top);
+  const tickText = (tick) => (range.high >= 1e4 && tick ? `${plain(tick / 1000)}k` : plain(tick));
   const middle = (area.top + area.bottom) / 2;
   const root = svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": xTitle ? `${yTitle} by ${xTitle}` : yTitle },
     range.ticks.map((tick, index) => [
       svg("line", { class: index ? "grid" : "axis", x1: area.left, x2: area.right, y1: y(tick), y2: y(tick) }),
-      svg("text", { x: area.left - 7, y: y(tick) + 4, "text-anchor": "end" }, plain(tick)),
+      svg("text", { x: area.left - 7, y: y(tick) + 4, "text-anchor": "end" }, tickText(tick)),
     ]),
     svg("text", { transform: `translate(11 ${middle}) rotate(-90)`, "text-anchor": "middle" }, yTitle),
     xTitle && svg("text", { x: (area.left + area.right) / 2, y: height - 5, "text-anchor": "middle" }, xTitle),

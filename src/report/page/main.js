@@ -155,7 +155,7 @@ function runSections() {
       tile("loss", show.loss, ["loss at step ", figure("run.steps", show.count)]),
       tile("eval_loss", show.loss, "validation loss"),
       tile("eval_accuracy", show.percent, "validation accuracy"),
-      tile("tokens_per_second", show.count, "tokens/s, the median"),
+      tile("tokens_per_second", show.count, "median tokens/s"),
       tile("step_seconds", show.seconds, `a step, ${show.gain(run.step_seconds / plan.step_seconds - 1)} on the prediction`),
       [figure("plan.step_seconds", show.seconds), "a step, predicted"],
     ),

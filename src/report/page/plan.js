@@ -97,7 +97,7 @@ function memoryParts(device) {
   return [
     { name: "Weights and optimizer", colour: "blue", value: device.weight_bytes },
     { name: "Activations", colour: "orange", value: Math.max(0, device.peak_bytes - device.weight_bytes - device.buffer_bytes) },
-    { name: "Buffers", colour: "grey", value: device.buffer_bytes },
+    { name: "Buffers and overhead", colour: "grey", value: device.buffer_bytes },
   ];
 }
 

@@ -207,7 +207,7 @@ class TimelineCanvas {
       const width = edge(event.end) - edge(event.start);
       if (!event.kind.ink || event.rough || width < 10) continue;
       const names = [`${event.stage}${event.kind.letter}${event.batch}`, `${event.batch}`];
-      const name = names.find((text) => text.length * 7 + 3 <= width);
+      const name = names.find((text) => text.length * 7.5 + 5 <= width);
       this.context.fillStyle = event.kind.ink;
       if (name) this.context.fillText(name, edge(event.start) + width / 2, y);
     }
