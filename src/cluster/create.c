@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/common.h"
+#include "base/text.h"
 #include "cluster/sources.h"
 
 static const baton_cluster_options defaults = {.size = sizeof defaults, .latency = -1};
@@ -133,6 +134,8 @@ static baton_status check_options(const baton_cluster_options *options, baton_er
 
 static baton_status read_file(baton_cluster *cluster, const char *path, baton_error *err)
 {
+    if (bt_ends_with(path, ".xml"))
+        return bt_fail_input(err, "%s: give an hwloc export with --topology, not --cluster", path);
     json_t *root;
     baton_status status = bt_json_load(&root, path, BT_CLUSTER_MAX_FILE_BYTES, err);
     if (status != BATON_OK)

@@ -35,6 +35,24 @@ static bool takes_time(const baton_profile *profile)
     return false;
 }
 
+/* That is legal, but more often the mark of a file that was cut short or lacks its "inputs". */
+static void note_unconnected(baton_profile *profile)
+{
+    int count = 0, first = 0;
+    for (int i = profile->node_count - 1; profile->node_count > 1 && i >= 0; i--) {
+        const bt_profile_node *node = &profile->nodes[i];
+        if (!node->is_input && node->input_count + node->reader_count == 0) {
+            first = i;
+            count++;
+        }
+    }
+    if (count)
+        bt_profile_note(profile,
+                        "No edge touches %d of the profile's nodes, such as '%.200s', so they are "
+                        "planned as independent of the rest.",
+                        count, profile->nodes[first].name);
+}
+
 baton_status baton_profile_load(baton_profile **out, const char *path, int profile_batch,
                                 baton_error *err)
 {
@@ -53,8 +71,10 @@ baton_status baton_profile_load(baton_profile **out, const char *path, int profi
     if (status != BATON_OK) {
         baton_profile_free(*out);
         *out = NULL;
+        return status;
     }
-    return status;
+    note_unconnected(*out);
+    return BATON_OK;
 }
 
 baton_status baton_profile_save(const baton_profile *profile, const char *path, baton_error *err)

@@ -237,7 +237,9 @@ baton_status bt_profile_finish(baton_profile *profile, baton_error *err)
         return status;
 
     bt_arena scratch = {0};
-    status = order_graph(profile, &scratch, err);
+    status = index_names(profile, err);
+    if (status == BATON_OK)
+        status = order_graph(profile, &scratch, err);
     bt_arena_free(&scratch);
     if (status != BATON_OK)
         return status;

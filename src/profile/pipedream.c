@@ -227,6 +227,8 @@ baton_status bt_profile_parse_pipedream(baton_profile *profile, char *text, int 
                              "%s: PipeDream's format does not state the batch size that it was "
                              "measured at; give it with --profile-batch",
                              profile->source);
+    if (profile->node_count > 1 && p.edge_count == 0)
+        return bt_fail_input(err, "%s: has nodes but no edges; was it cut short?", profile->source);
     bt_profile_note(profile,
                     "The profile does not split backward passes: a layer with weights is taken to "
                     "spend half on its input gradient and half on its weight gradient.");

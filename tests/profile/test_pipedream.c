@@ -63,6 +63,7 @@ Test(pipedream, puts_a_node_after_its_inputs_whatever_its_number)
     baton_profile *profile;
     assert_ok(load(&profile, PLAIN("node1") PLAIN("node2") PLAIN("node3") "\tnode3 -- node1"));
     cr_assert_str_eq(profile->nodes[2].name, "node1");
+    assert_contains(profile->notes[profile->note_count - 1], "No edge touches 1 of");
     cr_assert_str_eq(profile->nodes[profile->nodes[2].inputs[0]].name, "node3");
     baton_profile_free(profile);
 }
@@ -83,7 +84,8 @@ Test(pipedream, names_the_line_and_cause_of_bad_input)
         {PLAIN("a") "\ta -- a", "graph.txt:1: node 'a' is on a cycle"},
         {PLAIN("node1") "\n\tnode1 -- nod1",
          "graph.txt:3: the edge names an unknown node 'nod1'; did you mean 'node1'?"},
-        {PLAIN("a") PLAIN("a"), "graph.txt:2: node 'a' is defined twice"},
+        {PLAIN("a") PLAIN("b"), "has nodes but no edges"},
+        {PLAIN("a") PLAIN("a") "\ta -- a", "graph.txt:2: node 'a' is defined twice"},
         {PLAIN("a") NODE("b", "x", "nan", "1", "1"), "graph.txt:2: forward_compute_time is 'nan'"},
         {NODE("b", "x", "1", "[1; -2]", "1"), "graph.txt:1: activation_size is '-2'"},
         {NODE("b", "x", "1", "1", "inf"), "parameter_size is 'inf'"},
