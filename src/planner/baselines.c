@@ -101,6 +101,9 @@ static bool price_best(bt_baseline *out, bt_priced *priced, bt_baseline_kind kin
         if (first || is_better(&tried, out))
             *out = tried;
     }
+    /* Speedups are against one device at its fastest, whatever its memory. */
+    if (kind == BT_BASELINE_ONE_DEVICE)
+        out->step_seconds = bt_one_device_seconds(problem);
     out->speedup = out->step_seconds > 0 ? bt_one_device_seconds(problem) / out->step_seconds : 1;
     return true;
 }

@@ -156,6 +156,26 @@ static baton_status print_comparison(bt_buffer *out, const baton_plan *plan,
     return status;
 }
 
+static void print_parts(bt_buffer *out, const bt_timeline *timeline)
+{
+    const struct {
+        const char *name;
+        double seconds;
+    } parts[] = {{"the model's work, spread evenly", timeline->parts.even},
+                 {"recomputation", timeline->parts.recompute},
+                 {"the busiest device's extra work", timeline->parts.imbalance},
+                 {"its waiting: fill, drain, messages", timeline->parts.waiting},
+                 {"sync after the last pass", timeline->parts.sync},
+                 {"the optimizer's update", timeline->parts.update}};
+    bt_table table = {.columns = "<>>"};
+    for (int i = 0; i < BT_COUNT(parts); i++)
+        if (i == 0 || parts[i].seconds > 1e-6 * timeline->step_seconds)
+            bt_table_row(&table, "%s\t%s\t%.1f%%", parts[i].name,
+                         bt_show_seconds(parts[i].seconds).text,
+                         100 * parts[i].seconds / bt_max(timeline->step_seconds, 1e-30));
+    bt_table_print(&table, out);
+}
+
 static void print_inputs(bt_buffer *out, const bt_problem *problem)
 {
     const baton_cluster *cluster = problem->cluster;
@@ -188,6 +208,8 @@ static baton_status print_details(bt_buffer *out, const baton_plan *plan, const 
         print_memory(out, &timeline, problem->cluster);
         status = print_comparison(out, plan, problem, err);
         bt_buffer_printf(out, "\nThe step is limited by %s.\n", timeline.bottleneck);
+        if (plan->options.explain)
+            print_parts(out, &timeline);
         bt_buffer_puts(out, plan->search_notes ? plan->search_notes : "");
         print_inputs(out, problem);
     }

@@ -42,9 +42,10 @@ static double estimate_device(bt_pipeline *p, int d, double backward_delay)
     double slowness = 1 / p->problem->cluster->devices[d].speed;
     double forward = 0, backward = 0, weight = 0, warm_up = 0, end = 0, finish = 0;
     double first_backward = INFINITY, later_backward = -INFINITY, later_forward = -INFINITY;
+    double away = bt_round_trip(&p->stages[0]); /* of a micro-batch, on other devices */
     double head = 0, tail = 0, deferred = 0;
     /* On its way round, a micro-batch waits for passes that a greedy device began meanwhile. */
-    double queueing = !p->order.schedule->greedy ? 1 : device->stage_count > 1 ? 1.5 : 1.2;
+    double queueing = bt_is_fixed(&p->order) ? 1 : device->stage_count > 1 ? 2 : 1.3;
     /* From its last stage to its first: work that is released late must still all be done. */
     for (int r = device->last_replica; r >= 0; r = p->replicas[r].previous) {
         const bt_replica *replica = &p->replicas[r];
@@ -61,6 +62,8 @@ static double estimate_device(bt_pipeline *p, int d, double backward_delay)
         warm_up += replica->window * own.each[BT_F];
         later_forward = bt_max(later_forward, own.head[BT_F] + forward);
         head = own.head[BT_F];
+        away -= own.each[BT_F] + own.each[BT_I];
+
         tail = own.stage->tail[BT_I];
         end = bt_max(end, own.head[BT_F] + own.all[BT_F] + own.stage->tail[BT_F]);
         end = bt_max(end, window_finish(replica, &own, queueing) + tail);
@@ -71,6 +74,9 @@ static double estimate_device(bt_pipeline *p, int d, double backward_delay)
         /* W passes can fill the drain, as far as there is room to put them off. */
         double put_off = deferred > device->room ? weight * device->room / deferred : weight;
         end = bt_max(end, bt_max(finish, head + device->load) - put_off + tail);
+        /* Several stages on a device shorten the fill and drain only if their passes interlock. */
+        if (device->stage_count > 1 && !bt_is_fixed(&p->order))
+            end = bt_max(end, device->load + 0.75 * away - put_off);
     }
     device->finish = finish;
     return bt_max(end, finish + device->copy_seconds);
@@ -90,7 +96,7 @@ static double estimate_neighbours(const bt_pipeline *p)
         double ahead = p->replicas[a->first_replica].window * a->ring.width;
         double behind = (p->replicas[b->first_replica].window - 1) * b->ring.width;
         double steady = p->chain->micro_batches - ahead;
-        if (steady > 0 && ahead > behind && p->tick_stride == 1)
+        if (steady > 0 && ahead > behind && p->tick_stride == 1 && a->group != b->group)
             end = bt_max(end, a->head[BT_I] + steady * loop / (ahead - behind) + a->tail[BT_I]);
     }
     return end;
@@ -228,7 +234,7 @@ bt_estimate bt_pipeline_estimate(bt_pipeline *p)
         powers += bt_pressure_term(bt_min(own * scale, 1e9));
     }
     end = bt_max(end, estimate_links(p));
-    if (!p->order.schedule->greedy)
+    if (bt_is_fixed(&p->order))
         end = bt_max(end, estimate_neighbours(p));
 
     estimate.seconds = end + update + p->gather_seconds;

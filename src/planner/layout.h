@@ -41,12 +41,19 @@ typedef struct {
     /* A device idles for a more urgent pass that is due within this share of the pass that it
      * could run. */
     float patience;
-    /* It idles longer too, for up to this share of the time that it has to spare beside the
-     * device that will finish last. */
+    /* In place of a W it idles longer too, for up to this share of the time that it has to spare
+     * beside the device that will finish last. */
     float generosity;
     bool patterned;      /* F and I keep the fixed order of the layout's shape; only W is free */
     bool whole_backward; /* B in place of I and W */
 } bt_order;
+
+/* Whether F and I run strictly by key, so that the keys say how many micro-batches are in flight.
+ */
+static inline bool bt_is_fixed(const bt_order *order)
+{
+    return !order->schedule->greedy || order->patterned;
+}
 
 typedef struct {
     int end; /* the cut after it; it begins where the stage before ends */

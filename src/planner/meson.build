@@ -4,4 +4,4 @@ sources += files(
   'timeline.c', 'traffic.c',
   'search/moves.c', 'search/node_orders.c', 'search/notes.c', 'search/partition.c',
   'search/planner.c', 'search/recipes.c', 'search/rules.c', 'search/search.c', 'search/space.c',
-  'search/walk.c')
+  'search/tidy.c', 'search/walk.c')

@@ -11,16 +11,9 @@ static double tolerance(const bt_pipeline *p)
 /* Large pipelines get fewer tries. */
 enum { EVENT_BUDGET = 4000000 };
 
-bt_order bt_default_order(const bt_schedule *schedule)
-{
-    bt_order order = bt_greedy_settings[0];
-    order.schedule = schedule;
-    return order;
-}
-
-const bt_order bt_greedy_settings[] = {
+static const bt_order settings[] = {
     {.pace = 0.5f, .generosity = 0.3f},
-    {.pace = 1, .patience = 0.75f, .patterned = true},
+    [BT_PATTERNED_SETTING] = {.pace = 1, .patience = 0.75f, .patterned = true},
     {.pace = 0.25f},
     {.pace = 1},
     {.pace = 16, .generosity = 0.3f},
@@ -35,7 +28,14 @@ const bt_order bt_greedy_settings[] = {
     {.pace = 0.1f, .generosity = 0.3f},
     {.pace = 2, .patience = 1},
 };
-const int bt_greedy_setting_count = BT_COUNT(bt_greedy_settings);
+const int bt_setting_count = BT_COUNT(settings);
+
+bt_order bt_order_with(const bt_schedule *schedule, int setting)
+{
+    bt_order order = settings[setting];
+    order.schedule = schedule;
+    return order;
+}
 
 typedef struct {
     bt_layout layout;
@@ -71,9 +71,8 @@ static bool beats(const result *a, const result *b, double margin)
 static result tune_greedy(trial *t, bt_order first)
 {
     result best = try_order(t, first);
-    for (int i = 0; i < bt_greedy_setting_count && t->events < EVENT_BUDGET / 2; i++) {
-        bt_order order = bt_greedy_settings[i];
-        order.schedule = first.schedule;
+    for (int i = 0; i < bt_setting_count && t->events < EVENT_BUDGET / 2; i++) {
+        bt_order order = bt_order_with(first.schedule, i);
         order.whole_backward = first.whole_backward;
         result tried = try_order(t, order);
         if (beats(&tried, &best, 1e-9))

@@ -4,11 +4,15 @@
 
 #include "planner/simulator.h"
 
-bt_order bt_default_order(const bt_schedule *schedule);
+/* A schedule with one of the settings that are worth trying, which come most often best first. */
+bt_order bt_order_with(const bt_schedule *schedule, int setting);
+extern const int bt_setting_count;
+enum { BT_PATTERNED_SETTING = 1 };
 
-/* Settings that are worth trying, most often best first. They name no schedule. */
-extern const bt_order bt_greedy_settings[];
-extern const int bt_greedy_setting_count;
+static inline bt_order bt_default_order(const bt_schedule *schedule)
+{
+    return bt_order_with(schedule, 0);
+}
 
 /* Sets the layout's order to the fastest that fits, under a schedule of the NULL-terminated list.
  * Of orders that are about as fast it takes the earliest schedule, then the least memory. Leaves

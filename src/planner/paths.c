@@ -137,28 +137,37 @@ static double fixed_window(const bt_pipeline *p, const bt_replica *replica)
     return bt_min(replica->count, whole ? ceil(own) : own);
 }
 
+static double committed_bytes(const bt_pipeline *p, int d, bool one_each)
+{
+    double bytes = 0;
+    for (int r = p->devices[d].last_replica; r >= 0; r = p->replicas[r].previous) {
+        const bt_replica *replica = &p->replicas[r];
+        bytes += (one_each ? replica->count > 0 : replica->window) *
+                 bt_charge(&p->stages[replica->stage]);
+    }
+    return bytes;
+}
+
 void bt_set_windows(bt_pipeline *p)
 {
     const baton_cluster *cluster = p->problem->cluster;
+    bool fixed = bt_is_fixed(&p->order);
+    for (int r = 0; fixed && r < p->replica_count; r++)
+        p->replicas[r].window = fixed_window(p, &p->replicas[r]);
     for (int d = 0; d < cluster->device_count; d++) {
         bt_device_cost *device = &p->devices[d];
         device->room = cluster->devices[d].memory - device->weight_bytes - device->buffer_bytes -
                        device->transient;
-        if (p->order.schedule->greedy)
+        if (!fixed)
             share_room(p, device);
+        else if (p->order.window > 0)
+            device->room = bt_min(device->room, p->order.window * committed_bytes(p, d, false));
     }
-    for (int r = 0; !p->order.schedule->greedy && r < p->replica_count; r++)
-        p->replicas[r].window = fixed_window(p, &p->replicas[r]);
 }
 
 double bt_needed_bytes(const bt_pipeline *p, int d)
 {
     const bt_device_cost *device = &p->devices[d];
-    double bytes = device->weight_bytes + device->buffer_bytes + device->transient;
-    for (int r = device->last_replica; r >= 0; r = p->replicas[r].previous) {
-        const bt_replica *replica = &p->replicas[r];
-        double in_flight = p->order.schedule->greedy ? replica->count > 0 : replica->window;
-        bytes += in_flight * bt_charge(&p->stages[replica->stage]);
-    }
-    return bytes;
+    return device->weight_bytes + device->buffer_bytes + device->transient +
+           committed_bytes(p, d, !bt_is_fixed(&p->order));
 }

@@ -242,7 +242,8 @@ static inline double patience_ends(bt_simulation *sim, const bt_worker *worker, 
     double seconds =
         sim->pipeline->stages[filler.lane->stage].seconds[filler.phase] * worker->slowness;
     sim->horizon = bt_max(sim->horizon, now + worker->remaining);
-    double spare = order->generosity * (sim->horizon - now - worker->remaining);
+    double spare =
+        (filler.phase == BT_W ? order->generosity : 0) * (sim->horizon - now - worker->remaining);
     return now + bt_max(order->patience * seconds, bt_min(spare, seconds));
 }
 

@@ -11,73 +11,76 @@ static void record(void *context, const bt_event *event)
         *slot = *event;
 }
 
-/* Where the step's time goes beyond the model's own work, spread evenly. All are seconds. */
+/* What the bottleneck is judged by, beside the step's parts. */
 typedef struct {
-    double even, recompute, imbalance, sync, waiting;
     int busiest_device, busiest_port;
     double port_seconds;
     bool memory_is_full;
-} losses;
+} findings;
 
-static void find_busiest_port(losses *lost, const bt_pipeline *p)
+static void find_busiest_port(findings *found, const bt_pipeline *p)
 {
     for (int port = 0; port < p->port_count; port++) {
         double seconds = bt_max(p->ports[port][BT_OUT], p->ports[port][BT_IN]);
-        if (seconds > lost->port_seconds) {
-            lost->port_seconds = seconds;
-            lost->busiest_port = port;
+        if (seconds > found->port_seconds) {
+            found->port_seconds = seconds;
+            found->busiest_port = port;
         }
     }
 }
 
-static losses account(const bt_timeline *timeline, const bt_pipeline *p)
+static findings account(bt_timeline *timeline, const bt_pipeline *p)
 {
     const baton_cluster *cluster = p->problem->cluster;
-    losses lost = {0};
+    findings found = {0};
     double speed = 0, last_pass = 0, update = 0;
     for (int d = 0; d < cluster->device_count; d++) {
         const bt_device_use *use = &timeline->devices[d];
         speed += cluster->devices[d].speed;
         update = bt_max(update, bt_update_seconds(p, d));
-        if (use->compute_seconds > timeline->devices[lost.busiest_device].compute_seconds)
-            lost.busiest_device = d;
+        if (use->compute_seconds > timeline->devices[found.busiest_device].compute_seconds)
+            found.busiest_device = d;
     }
     for (int r = 0; r < p->replica_count; r++) {
         const bt_stage_cost *stage = &p->stages[p->replicas[r].stage];
         int d = p->replicas[r].device;
-        lost.recompute +=
+        timeline->parts.recompute +=
             stage->recompute ? p->replicas[r].count * stage->seconds[BT_F] / speed : 0;
-        lost.memory_is_full |=
+        found.memory_is_full |=
             timeline->devices[d].peak_bytes + stage->held > cluster->devices[d].memory;
     }
     for (int i = 0; i < timeline->event_count; i++)
         if (timeline->events[i].kind == BT_EVENT_PASS)
             last_pass = bt_max(last_pass, timeline->events[i].end);
-    double busiest = timeline->devices[lost.busiest_device].compute_seconds - update;
-    lost.even = p->chain->micro_batches * bt_chain_work(p->chain, p->chain->length) / speed;
-    lost.imbalance = busiest - lost.even - lost.recompute;
-    lost.sync = timeline->step_seconds - update - last_pass;
-    lost.waiting = last_pass - busiest;
-    find_busiest_port(&lost, p);
-    return lost;
+    double busiest = timeline->devices[found.busiest_device].compute_seconds - update;
+    timeline->parts.even =
+        p->chain->micro_batches * bt_chain_work(p->chain, p->chain->length) / speed;
+    timeline->parts.imbalance = busiest - timeline->parts.even - timeline->parts.recompute;
+    timeline->parts.sync = timeline->step_seconds - update - last_pass;
+    timeline->parts.waiting = last_pass - busiest;
+    timeline->parts.update = update;
+    find_busiest_port(&found, p);
+    return found;
 }
 
-static bt_limit find_limit(const losses *lost, double step)
+static bt_limit find_limit(const bt_timeline *timeline, const findings *found)
 {
+    double step = timeline->step_seconds;
     bool congested =
-        lost->port_seconds > bt_min(0.6 * step, lost->even + lost->recompute + lost->imbalance);
+        found->port_seconds > bt_min(0.6 * step, timeline->parts.even + timeline->parts.recompute +
+                                                     timeline->parts.imbalance);
     const struct {
         bt_limit limit;
         double seconds;
     } causes[] = {
         {BT_LIMIT_COMPUTE, 0.05 * step},
-        {BT_LIMIT_SYNC, lost->sync},
-        {BT_LIMIT_MEMORY, lost->recompute},
-        {BT_LIMIT_IMBALANCE, lost->imbalance},
-        {congested              ? BT_LIMIT_MESSAGES
-         : lost->memory_is_full ? BT_LIMIT_MEMORY
-                                : BT_LIMIT_BUBBLE,
-         lost->waiting},
+        {BT_LIMIT_SYNC, timeline->parts.sync},
+        {BT_LIMIT_MEMORY, timeline->parts.recompute},
+        {BT_LIMIT_IMBALANCE, timeline->parts.imbalance},
+        {congested               ? BT_LIMIT_MESSAGES
+         : found->memory_is_full ? BT_LIMIT_MEMORY
+                                 : BT_LIMIT_BUBBLE,
+         timeline->parts.waiting},
     };
     int largest = 0;
     for (int i = 1; i < BT_COUNT(causes); i++)
@@ -86,9 +89,9 @@ static bt_limit find_limit(const losses *lost, double step)
     return causes[largest].limit;
 }
 
-static void describe_imbalance(bt_timeline *timeline, const bt_pipeline *p, const losses *lost)
+static void describe_imbalance(bt_timeline *timeline, const bt_pipeline *p, const findings *found)
 {
-    int idle = 0, d = lost->busiest_device;
+    int idle = 0, d = found->busiest_device;
     for (int other = 0; other < timeline->device_count; other++)
         idle += timeline->devices[other].compute_seconds == 0;
     if (idle * 10 >= timeline->device_count)
@@ -99,43 +102,44 @@ static void describe_imbalance(bt_timeline *timeline, const bt_pipeline *p, cons
         bt_format(timeline->bottleneck, sizeof timeline->bottleneck,
                   "uneven work: device %d (stage %d) has %.0f%% more than an even share", d,
                   p->replicas[BT_MAX(p->devices[d].last_replica, 0)].stage,
-                  100 * lost->imbalance / (lost->even + lost->recompute));
+                  100 * timeline->parts.imbalance /
+                      (timeline->parts.even + timeline->parts.recompute));
 }
 
 static void name_bottleneck(bt_timeline *timeline, const bt_pipeline *p)
 {
-    losses lost = account(timeline, p);
+    findings found = account(timeline, p);
     char *text = timeline->bottleneck;
     size_t size = sizeof timeline->bottleneck;
     double percent = 100 / bt_max(timeline->step_seconds, 1e-30);
-    bool network = lost.busiest_port >= timeline->device_count;
-    timeline->limit = find_limit(&lost, timeline->step_seconds);
+    bool network = found.busiest_port >= timeline->device_count;
+    timeline->limit = find_limit(timeline, &found);
     switch (timeline->limit) {
     case BT_LIMIT_COMPUTE:
-        bt_format(text, size, "compute: the model's own work fills %.0f%% of the step",
-                  lost.even * percent);
+        bt_format(text, size, "compute: the model's own work fills %.1f%% of the step",
+                  timeline->parts.even * percent);
         break;
     case BT_LIMIT_IMBALANCE:
-        describe_imbalance(timeline, p, &lost);
+        describe_imbalance(timeline, p, &found);
         break;
     case BT_LIMIT_BUBBLE:
         bt_format(text, size, "pipeline bubbles: the busiest device waits for %.0f%% of the step",
-                  lost.waiting * percent);
+                  timeline->parts.waiting * percent);
         break;
     case BT_LIMIT_MESSAGES:
         bt_format(text, size, "traffic between stages: the %s %d is busy for %.0f%% of the step",
                   network ? "network port of host" : "port of device",
-                  lost.busiest_port - (network ? timeline->device_count : 0),
-                  lost.port_seconds * percent);
+                  found.busiest_port - (network ? timeline->device_count : 0),
+                  found.port_seconds * percent);
         break;
     case BT_LIMIT_SYNC:
         bt_format(text, size,
                   "gradient sync: the part that compute does not hide is %.0f%% of the step",
-                  lost.sync * percent);
+                  timeline->parts.sync * percent);
         break;
     case BT_LIMIT_MEMORY:
         bt_format(text, size, "memory: recomputation takes %.0f%% of the step, and waiting %.0f%%",
-                  lost.recompute * percent, lost.waiting * percent);
+                  timeline->parts.recompute * percent, timeline->parts.waiting * percent);
         break;
     }
 }

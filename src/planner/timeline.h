@@ -45,6 +45,15 @@ typedef struct {
     int event_count;
     bt_device_use *devices; /* for each of the cluster's */
     int device_count;
+    /* The step is the sum of these seconds, as the busiest device spends them. */
+    struct {
+        double even;      /* the model's own work, were it spread over all devices */
+        double recompute; /* likewise */
+        double imbalance; /* its work beyond those */
+        double waiting;   /* until the step's last pass ends */
+        double sync;      /* after that */
+        double update;
+    } parts;
     bt_limit limit;
     char bottleneck[200]; /* completes "limited by ...", with no full stop */
 } bt_timeline;

@@ -129,7 +129,7 @@ static bool move_boundary(const mover *m)
     int s = roll_stage(m), step = roll_step(m, m->stages[s].width / 2);
     int edge = seat_of(m, s) + (bt_roll(m->dice, 2) ? m->stages[s].width : 0);
     int how = bt_roll(m->dice, 4);
-    bool alone = how == 0 && !m->space->rules.shapes, moved_previous = false;
+    bool alone = how == 0 && m->candidate->freedom == BT_MOVE_ANYTHING, moved_previous = false;
     for (int t = alone ? s : 0; t < (alone ? s + 1 : *m->count); t++) {
         int first = seat_of(m, t), end = first + m->stages[t].width;
         bool moves = first == edge || end == edge;
@@ -272,15 +272,18 @@ static bool change_micro_batch(const mover *m)
     return true;
 }
 
+/* In order of the freedom that they need. */
 static const struct {
     bool (*make)(const mover *m);
     int weight;
-    bool keeps_shape;
+    bt_freedom needs;
 } moves[] = {
-    {move_cut, 8, true},           {pass_work_along, 5, true},    {move_boundary, 4, true},
-    {pass_devices_along, 1, true}, {split_stage, 1, true},        {merge_stages, 1, true},
-    {toggle_recompute, 2, true},   {change_micro_batch, 1, true}, {reseat_stage, 4, false},
-    {swap_seats, 2, false},        {split_off, 4, false},
+    {move_cut, 8, BT_MOVE_CUTS},         {pass_work_along, 5, BT_MOVE_CUTS},
+    {toggle_recompute, 2, BT_MOVE_CUTS}, {change_micro_batch, 1, BT_MOVE_CUTS},
+    {move_boundary, 4, BT_MOVE_WIDTHS},  {pass_devices_along, 1, BT_MOVE_WIDTHS},
+    {split_stage, 1, BT_MOVE_WIDTHS},    {merge_stages, 1, BT_MOVE_WIDTHS},
+    {reseat_stage, 4, BT_MOVE_ANYTHING}, {swap_seats, 2, BT_MOVE_ANYTHING},
+    {split_off, 4, BT_MOVE_ANYTHING},
 };
 
 static mover make_mover(const bt_space *space, bt_candidate *candidate, bt_dice *dice)
@@ -296,10 +299,9 @@ static mover make_mover(const bt_space *space, bt_candidate *candidate, bt_dice 
 
 bool bt_make_move(const bt_space *space, bt_candidate *candidate, bt_dice *dice)
 {
-    bool shaped = space->rules.shapes;
     int total = 0, i = 0;
     for (int m = 0; m < BT_COUNT(moves); m++)
-        total += moves[m].keeps_shape || !shaped ? moves[m].weight : 0;
+        total += moves[m].needs <= candidate->freedom ? moves[m].weight : 0;
     for (int roll = bt_roll(dice, total); (roll -= moves[i].weight) >= 0;)
         i++;
     mover m = make_mover(space, candidate, dice);

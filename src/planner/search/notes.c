@@ -23,18 +23,37 @@ static void show_widths(bt_buffer *out, const bt_span *stages, int count)
     }
 }
 
+/* Whether an earlier candidate differs only in which of the equal devices it uses. */
+static bool is_twin(const bt_ranking *ranking, int index)
+{
+    const bt_candidate *own = &ranking->ranked[index];
+    for (const bt_candidate *other = ranking->ranked; other < own; other++)
+        if (other->layout.stage_count == own->layout.stage_count &&
+            fabs(other->score - own->score) < 0.001 * own->score) {
+            int s = 0;
+            while (s < own->layout.stage_count &&
+                   other->layout.stages[s].width == own->layout.stages[s].width)
+                s++;
+            if (s == own->layout.stage_count)
+                return true;
+        }
+    return false;
+}
+
 static void list_ranking(bt_buffer *out, const bt_ranking *ranking, int top)
 {
     double alone = bt_one_device_seconds(ranking->space.rules.problem);
     bt_table table = {.columns = ">>>>><<"};
     bt_table_row(&table, "rank\tstep\tspeedup\tstages\tmicro-batch\tschedule\treplicas");
-    for (int i = 0; i < BT_MIN(top, ranking->count); i++) {
+    for (int i = 0, shown = 0; i < ranking->count && shown < top; i++) {
         const bt_candidate *candidate = &ranking->ranked[i];
         const bt_layout *layout = &candidate->layout;
+        if (is_twin(ranking, i))
+            continue;
         bt_buffer widths = {0};
         show_widths(&widths, layout->stages, layout->stage_count);
         out->failed |= widths.failed;
-        bt_table_row(&table, "%d\t%s\t%.2fx\t%d\t%d\t%s\t%s", i + 1,
+        bt_table_row(&table, "%d\t%s\t%.2fx\t%d\t%d\t%s\t%s", ++shown,
                      bt_show_seconds(candidate->seconds).text,
                      candidate->seconds > 0 ? alone / candidate->seconds : 1, layout->stage_count,
                      layout->chain->micro_batch, layout->order.schedule->name,

@@ -26,6 +26,8 @@ void bt_start_candidate(const bt_space *space, bt_candidate *candidate, int terr
 {
     const bt_target *target = &space->rules.target;
     candidate->stage_limit = space->max_stages;
+    candidate->family = BT_FAMILY_PARTITION;
+    candidate->freedom = bt_full_freedom(&space->rules);
     candidate->terrain = terrain;
     candidate->placement = placement;
     candidate->estimate_score = candidate->score = candidate->seconds = INFINITY;
@@ -75,6 +77,18 @@ void bt_rate_seed(bt_workbench *bench, bt_candidate *candidate)
     }
 }
 
+/* The work of the typical node, of which a repetitive model has many. */
+static double typical_work(const bt_terrain *terrain)
+{
+    const bt_chain *chain = terrain->chain;
+    double total = bt_chain_work(chain, chain->length);
+    int spot = 1;
+    while (bt_chain_work(chain, terrain->spots.cuts[spot]) < total / 2)
+        spot++;
+    return bt_chain_work(chain, terrain->spots.cuts[spot]) -
+           bt_chain_work(chain, terrain->spots.cuts[spot - 1]);
+}
+
 /* Group counts worth trying on this many devices: all small ones, and the divisors. */
 static int list_group_counts(int counts[MAX_CHOICES], int devices, int most, int small)
 {
@@ -96,9 +110,15 @@ static void add(bt_recipes *list, bt_arena *arena, const bt_space *space, bt_rec
         (rules->shapes && !(rules->shapes >> recipe.main.shape & 1)))
         return;
     recipe.schedule = bt_schedule_for(rules, recipe.main.shape);
-    bt_recipe *slot = BT_PUSH(arena, list->items, list->count);
-    if (slot)
-        *slot = recipe;
+    /* A fixed pattern makes the best use of scarce memory. */
+    bool both = recipe.schedule->greedy && rules->problem->limited_memory &&
+                recipe.main.groups > 1 && !recipe.extra.stages;
+    for (int i = 0; i <= both; i++) {
+        bt_recipe *slot = BT_PUSH(arena, list->items, list->count);
+        recipe.patterned = i;
+        if (slot)
+            *slot = recipe;
+    }
 }
 
 static void add_sweeps(bt_recipes *list, bt_arena *arena, const bt_space *space, bt_recipe recipe,
@@ -131,6 +151,24 @@ static void add_sweeps(bt_recipes *list, bt_arena *arena, const bt_space *space,
     }
 }
 
+/* Where stages have few nodes each, it is better that they divide the nodes than the devices. */
+static void add_whole_node_sweeps(bt_recipes *list, bt_arena *arena, const bt_space *space,
+                                  bt_recipe recipe)
+{
+    int nodes = space->terrains[recipe.terrain].spots.count - 1, all = space->device_count;
+    if (space->rules.problem->options.straight || space->rules.problem->options.use_all_devices)
+        return;
+    for (int each = 1, previous = 0; each <= 12; each++)
+        for (int ends = 0; ends <= 2; ends += 2) {
+            int groups = (int)bt_ceil_div(nodes - ends, each);
+            if (groups <= 8 || groups == previous || 4 * groups > all || all % groups == 0)
+                continue;
+            previous = groups;
+            recipe.devices = all / groups * groups;
+            add_sweeps(list, arena, space, recipe, groups);
+        }
+}
+
 void bt_list_first_recipes(bt_recipes *list, bt_arena *arena, const bt_space *space, int terrain)
 {
     int first = list->count, kept = first;
@@ -157,7 +195,10 @@ void bt_list_plain_recipes(bt_recipes *list, bt_arena *arena, const bt_space *sp
     int first_host =
         cluster->hosts[cluster->devices[space->placements[placement].devices[0]].host].device_count;
     const int used[] = {all, all / 2,         all / 4, all / 8, first_host,
-                        1,   options->stages, most,    batches, all - 1};
+                        1,   options->stages, most,    batches};
+    if (score > 0)
+        add_whole_node_sweeps(list, arena, space,
+                              (bt_recipe){.terrain = terrain, .placement = placement});
     for (int i = 0; i < (options->use_all_devices ? 1 : BT_COUNT(used)); i++) {
         bool repeated = used[i] < 1 || used[i] > all;
         for (int earlier = 0; earlier < i; earlier++)
@@ -176,18 +217,6 @@ void bt_list_plain_recipes(bt_recipes *list, bt_arena *arena, const bt_space *sp
             add_sweeps(list, arena, space, recipe, groups[g]);
         }
     }
-}
-
-/* The work of the typical node, of which a repetitive model has many. */
-static double typical_work(const bt_terrain *terrain)
-{
-    const bt_chain *chain = terrain->chain;
-    double total = bt_chain_work(chain, chain->length);
-    int spot = 1;
-    while (bt_chain_work(chain, terrain->spots.cuts[spot]) < total / 2)
-        spot++;
-    return bt_chain_work(chain, terrain->spots.cuts[spot]) -
-           bt_chain_work(chain, terrain->spots.cuts[spot - 1]);
 }
 
 static void add_mixes(bt_recipes *list, bt_arena *arena, const bt_space *space, bt_recipe recipe)
@@ -337,6 +366,12 @@ void bt_follow_recipe(bt_workbench *bench, bt_candidate *candidate, const bt_rec
 {
     bt_start_candidate(bench->space, candidate, recipe->terrain, recipe->placement,
                        recipe->schedule);
+    candidate->family = bt_recipe_family(recipe);
+    if (recipe->patterned)
+        candidate->layout.order = bt_order_with(recipe->schedule, BT_PATTERNED_SETTING);
+    /* In a fixed order, neighbours of unequal width hold each other up more than is estimated. */
+    if (bt_is_fixed(&candidate->layout.order) && recipe->main.groups > 4)
+        candidate->freedom = BT_MOVE_CUTS;
     lay_sweep(bench, candidate, recipe, &recipe->main, 0, recipe->at, 1 - recipe->share);
     if (recipe->extra.stages)
         lay_sweep(bench, candidate, recipe, &recipe->extra, 0, recipe->extra.stages, recipe->share);

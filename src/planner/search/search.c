@@ -12,8 +12,9 @@ enum {
     LARGE_CLUSTER = 64,
     UNIT = 400000,
     TOTAL_BUDGET = 140000000,     /* no round of refining begins beyond it */
-    SIMULATION_BUDGET = 40000000, /* for the finalists, and again for their orders */
-    RECIPE_SEEDS = 48,
+    SIMULATION_BUDGET = 60000000, /* for the finalists, and half as much for their orders */
+    RECIPE_SEEDS = 40,
+    PLAIN_WALKERS = 6,
     FINALISTS = 16,
     KEPT_SEEDS =
         4, /* are also simulated as they are, in case the estimate leads their walks astray */
@@ -30,7 +31,9 @@ static const struct {
 } partition_weights[] = {{1, 1.25}, {0.25, 2}};
 enum { PARTITION_RUNS = FAVOURED_GROUNDS * BT_COUNT(partition_weights), SEEDS_PER_PARTITION = 2 };
 
-enum { POOL_SIZE = RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION + KEPT_SEEDS };
+enum {
+    POOL_SIZE = RECIPE_SEEDS + PARTITION_RUNS * SEEDS_PER_PARTITION + PLAIN_WALKERS + KEPT_SEEDS
+};
 
 typedef struct search {
     bt_arena *arena;
@@ -147,25 +150,34 @@ static void seed_by_partition(search *s, bt_workbench *bench, int item)
     bt_arena_free(&arena);
 }
 
-/* Takes the best recipes, but few that are alike, so that every family gets a try. */
+/* Whether a recipe adds something to those taken: it is one of the first `limit` of its family,
+ * and of the first three with its numbers of groups and stages. */
+static bool is_novel(const bt_recipe *recipe, const bt_recipe *const *taken, int count, int limit)
+{
+    int kin = 0, family = 0;
+    for (int t = 0; t < count; t++) {
+        if (taken[t]->hash == recipe->hash)
+            return false;
+        family += bt_recipe_family(taken[t]) == bt_recipe_family(recipe);
+        kin += taken[t]->main.groups == recipe->main.groups &&
+               taken[t]->extra.groups == recipe->extra.groups &&
+               taken[t]->main.stages == recipe->main.stages;
+    }
+    return recipe->score < INFINITY && family < limit && (kin < 3 || family == 0);
+}
+
+/* Takes the best few recipes of every family, then the best of any. */
 static void seed_by_recipes(search *s)
 {
+    const int limits[] = {3, RECIPE_SEEDS};
     const bt_recipe *taken[RECIPE_SEEDS];
     int count = 0;
-    for (int i = 0; i < s->recipes.count && count < RECIPE_SEEDS; i++) {
-        const bt_recipe *recipe = &s->recipes.items[i];
-        int same = 0, kin = 0;
-        for (int t = 0; t < count; t++) {
-            same += taken[t]->hash == recipe->hash;
-            kin += taken[t]->main.groups == recipe->main.groups &&
-                   taken[t]->extra.groups == recipe->extra.groups &&
-                   taken[t]->main.stages == recipe->main.stages;
-        }
-        if (recipe->score == INFINITY || same || kin >= 3)
-            continue;
-        taken[count++] = recipe;
-        bt_follow_recipe(&s->benches[0], &s->pool[s->count++], recipe);
-    }
+    for (int pass = 0; pass < BT_COUNT(limits); pass++)
+        for (int i = 0; i < s->recipes.count && count < RECIPE_SEEDS; i++)
+            if (is_novel(&s->recipes.items[i], taken, count, limits[pass]))
+                taken[count++] = &s->recipes.items[i];
+    for (int t = 0; t < count; t++)
+        bt_follow_recipe(&s->benches[0], &s->pool[s->count++], taken[t]);
 }
 
 /* Lists the plain recipes for the most promising terrains, or for all if none promises anything. */
@@ -255,11 +267,11 @@ static void reorder(search *s, bt_workbench *bench, int item)
 {
     bt_candidate *candidate = &s->pool[item];
     const bt_schedule *schedule = candidate->layout.order.schedule;
+    int own = candidate->layout.order.patterned ? BT_PATTERNED_SETTING : 0;
     for (int i = 1;
          schedule->greedy && i < 6 && (i - 1) * bt_simulation_effort(candidate) < s->effort; i++) {
         bt_candidate_copy(&bench->trial, candidate);
-        bench->trial.layout.order = bt_greedy_settings[i];
-        bench->trial.layout.order.schedule = schedule;
+        bench->trial.layout.order = bt_order_with(schedule, i == own ? 0 : i);
         bt_rate(bench, &bench->trial);
         bt_rate_by_simulation(bench, &bench->trial, candidate->score);
         if (bench->trial.score < candidate->score)
@@ -289,25 +301,27 @@ static void run_round(search *s, job *work, int walkers, int64_t effort)
     rank(s, false);
 }
 
-/* The estimate flatters intricate layouts. So of `places` at the front of the pool, the last third
- * goes to the best candidates with fewer stages than any before them, and to the best of each other
- * stage count. */
-static void promote_variety(search *s, int places)
+static void move_forward(search *s, int from, int to)
 {
-    int next = places - places / 3;
-    for (int fewer = 1; fewer >= 0; fewer--)
-        for (int i = next; i < s->count && next < places; i++) {
-            int count = s->pool[i].layout.stage_count;
-            bool differs = true;
-            for (int taken = 0; taken < next; taken++)
-                differs &= fewer ? 4 * count <= 3 * s->pool[taken].layout.stage_count
-                                 : count != s->pool[taken].layout.stage_count;
-            if (!differs)
-                continue;
-            for (int at = i; at > next; at--)
-                BT_SWAP(s->pool[at], s->pool[at - 1]);
-            next++;
+    for (; from > to; from--)
+        BT_SWAP(s->pool[from], s->pool[from - 1]);
+}
+
+/* The estimate flatters intricate layouts, and some families more than others. So the best
+ * candidate is followed by the best of each other family and by those with far fewer stages, as
+ * long as they are not hopeless. */
+static void promote_variety(search *s)
+{
+    for (int i = 1, next = 1; i < s->count && next < 2 * FINALISTS / 3; i++) {
+        const bt_candidate *candidate = &s->pool[i];
+        bool new_family = true, simpler = true;
+        for (int taken = 0; taken < next; taken++) {
+            new_family &= s->pool[taken].family != candidate->family;
+            simpler &= 4 * candidate->layout.stage_count <= 3 * s->pool[taken].layout.stage_count;
         }
+        if ((new_family || simpler) && candidate->estimate_score < 1.4 * s->pool[0].estimate_score)
+            move_forward(s, i, next++);
+    }
 }
 
 static double fastest(const search *s)
@@ -316,6 +330,22 @@ static double fastest(const search *s)
     for (int i = 0; i < s->count && s->pool[i].score < BT_UNFIT_SCORE; i++)
         seconds = bt_min(seconds, bt_compared_seconds(&s->pool[i]));
     return seconds;
+}
+
+/* Adds copies of the best seeds of one stage a device, which are to stay so. */
+static void add_plain_walkers(search *s)
+{
+    int seeds = s->count;
+    for (int i = 0; !s->space->rules.shapes && i < seeds && s->count < seeds + PLAIN_WALKERS; i++) {
+        const bt_candidate *seed = &s->pool[i];
+        if (seed->family != BT_FAMILY_PARTITION &&
+            seed->family != BT_FAMILY_SWEEPS + 2 * BT_SHAPE_LINE)
+            continue;
+        bt_candidate *copy = &s->pool[s->count++];
+        bt_candidate_copy(copy, seed);
+        copy->family = BT_FAMILY_PLAIN;
+        copy->freedom = BT_MOVE_WIDTHS;
+    }
 }
 
 /* Copies the best seed, and each next best with far fewer stages, to the end of the pool. */
@@ -330,14 +360,14 @@ static int keep_seeds(search *s)
 }
 
 /* Moves to the front those of the first `most` candidates that can be simulated with this effort,
- * and counts them. The first two always can; no other takes more than twice its share. */
+ * and counts them. The first two always can; no other takes more than half of what is left. */
 static int afford(search *s, int most, int64_t effort)
 {
     int count = 0;
     most = BT_MIN(most, s->count);
     for (int i = 0; i < most; i++) {
         int64_t cost = bt_simulation_effort(&s->pool[i]);
-        if (i >= 2 && cost > BT_MIN(effort, 2 * effort / (most - i)))
+        if (i >= 2 && cost > effort / 2)
             continue;
         effort -= cost;
         BT_SWAP(s->pool[count], s->pool[i]);
@@ -364,15 +394,16 @@ static void improve(search *s, bool fit_only)
                        {0.04, 2, 3},  {0.08, 4, 4}, {0.08, 2, 4}};
     int64_t unit = s->unit;
     int kept = keep_seeds(s);
+    add_plain_walkers(s);
     run_round(s, descend, s->count, unit * 2);
-    promote_variety(s, FINALISTS);
+    promote_variety(s);
     run_round(s, descend, FINALISTS, unit * 2);
-    promote_variety(s, FINALISTS);
+    promote_variety(s);
     s->count = BT_MIN(s->count, FINALISTS);
     for (int i = 0; i < kept; i++, s->count++)
         BT_SWAP(s->pool[s->count], s->pool[POOL_SIZE - KEPT_SEEDS + i]);
     run_round(s, simulate, afford(s, s->count, SIMULATION_BUDGET), 0);
-    run_round(s, reorder, afford(s, 4, SIMULATION_BUDGET / 6), SIMULATION_BUDGET);
+    run_round(s, reorder, afford(s, 4, SIMULATION_BUDGET / 10), SIMULATION_BUDGET / 2);
     for (int i = 0; i < BT_COUNT(refinements) && effort_spent(s) < TOTAL_BUDGET; i++) {
         if (fit_only ? fastest(s) < INFINITY || i
                      : s->count && s->pool[0].score < BT_UNFIT_SCORE &&
@@ -398,8 +429,7 @@ static void sort_by_simplicity(search *s)
             (s->pool[i].layout.stage_count == s->pool[chosen].layout.stage_count &&
              s->pool[i].score < s->pool[chosen].score))
             chosen = i;
-    for (; chosen; chosen--)
-        BT_SWAP(s->pool[chosen], s->pool[chosen - 1]);
+    move_forward(s, chosen, 0);
 }
 
 static void choose(search *s)
@@ -432,6 +462,15 @@ static bool prepare(search *s)
     return ready;
 }
 
+static bool finish(search *s)
+{
+    bt_workbench *bench = &s->benches[0];
+    bt_layout *layout = &s->pool[0].layout;
+    return bt_choose_order(layout, s->space->rules.schedules, &bench->pipeline,
+                           &bench->simulator) &&
+           bt_tidy_devices(bench, s->arena, layout);
+}
+
 static bool run_search(search *s, bool fit_only)
 {
     if (!prepare(s))
@@ -446,11 +485,7 @@ static bool run_search(search *s, bool fit_only)
     improve(s, fit_only);
     if (!fit_only)
         choose(s);
-    bt_workbench *bench = &s->benches[0];
-    bool failed =
-        s->arena->failed || (s->count && !fit_only &&
-                             !bt_choose_order(&s->pool[0].layout, s->space->rules.schedules,
-                                              &bench->pipeline, &bench->simulator));
+    bool failed = s->arena->failed || (s->count && !fit_only && !finish(s));
     for (int t = 0; t < s->threads; t++)
         failed |= s->benches[t].failed;
     return !failed;

@@ -7,6 +7,9 @@
 
 #include "planner/search/partition.h"
 
+/* What moves may change: each allows those before it. */
+typedef enum { BT_MOVE_CUTS, BT_MOVE_WIDTHS, BT_MOVE_ANYTHING } bt_freedom;
+
 typedef struct {
     bt_layout layout; /* has room for the space's `max_stages` */
     int terrain, placement;
@@ -20,8 +23,17 @@ typedef struct {
                        them */
     double toll;    /* the factor by which they lean */
     int worst_device;
-    int stage_limit; /* for moves */
+    int family; /* of its seed */
+
+    /* For moves. */
+    int stage_limit;
+    bt_freedom freedom;
 } bt_candidate;
+
+static inline bt_freedom bt_full_freedom(const bt_rules *rules)
+{
+    return rules->shapes ? BT_MOVE_WIDTHS : BT_MOVE_ANYTHING;
+}
 
 #define BT_UNFIT_SCORE 1e20
 
@@ -97,6 +109,7 @@ typedef struct {
 typedef struct {
     int terrain, placement, devices;
     const bt_schedule *schedule;
+    bool patterned;
     bt_sweep main, extra;
     int at;
     double share;
@@ -111,6 +124,16 @@ typedef struct {
     bt_recipe *items;
     int count;
 } bt_recipes;
+
+/* Seeds that the estimate misjudges alike. Plain pipelines are what it judges best. */
+enum { BT_FAMILY_PARTITION, BT_FAMILY_PLAIN, BT_FAMILY_MIXED, BT_FAMILY_SWEEPS };
+
+static inline int bt_recipe_family(const bt_recipe *recipe)
+{
+    return recipe->extra.stages
+               ? BT_FAMILY_MIXED
+               : BT_FAMILY_SWEEPS + 2 * (int)recipe->main.shape + recipe->patterned;
+}
 
 /* These append recipes for a terrain and placement: a few pipelines on all devices, to judge the
  * terrain by; all of one sweep that could beat `score`; and up to `most` of two sweeps. */
@@ -132,6 +155,10 @@ void bt_rate_seed(bt_workbench *bench, bt_candidate *candidate);
 
 /* The dynamic program's problem for a terrain and placement, small enough to solve quickly. */
 bt_partition bt_pose_partition(bt_arena *arena, const bt_space *space, int terrain, int placement);
+
+/* Renames equal devices into ascending order, in stages from the arena. The layout is then no
+ * longer a run of a placement, so moves cannot follow. False if memory ran out. */
+bool bt_tidy_devices(bt_workbench *bench, bt_arena *arena, bt_layout *layout);
 
 typedef struct {
     bt_arena arena;

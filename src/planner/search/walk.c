@@ -33,12 +33,12 @@ uint64_t bt_candidate_hash(const bt_candidate *candidate, bool exact)
 {
     const bt_layout *layout = &candidate->layout;
     const bt_order *order = &layout->order;
-    uint64_t hash = bt_random((uint64_t)candidate->terrain, (uint64_t)layout->stage_count);
+    uint64_t hash = bt_random((uint64_t)candidate->terrain,
+                              2 * (uint64_t)layout->stage_count + order->patterned);
     if (exact)
-        hash = bt_hash(hash,
-                       (const float[]){order->pace, order->window, order->patience,
-                                       order->generosity, order->patterned},
-                       5 * sizeof(float));
+        hash = bt_hash(
+            hash, (const float[]){order->pace, order->window, order->patience, order->generosity},
+            4 * sizeof(float));
     for (int s = 0; s < layout->stage_count; s++) {
         const bt_span *span = &layout->stages[s];
         uint64_t team = (uint64_t)span->devices[0] << 40 | (uint64_t)span->width << 20 |
@@ -205,9 +205,7 @@ static bool propose_order(bt_workbench *bench, bt_dice *dice)
 {
     bt_candidate_copy(&bench->trial, &bench->current);
     bt_order *order = &bench->trial.layout.order;
-    const bt_schedule *schedule = order->schedule;
-    *order = bt_greedy_settings[bt_roll(dice, bt_greedy_setting_count)];
-    order->schedule = schedule;
+    *order = bt_order_with(order->schedule, bt_roll(dice, bt_setting_count));
     bt_rate(bench, &bench->trial);
     return bench->trial.estimate_score < INFINITY;
 }
@@ -226,6 +224,7 @@ void bt_refine(bt_workbench *bench, bt_candidate *best, uint64_t key, int64_t ef
     bt_dice dice = {key, 0};
     bt_candidate *current = &bench->current, *trial = &bench->trial;
     memset(bench->seen, 0, SEEN_SLOTS * sizeof *bench->seen);
+    best->freedom = bt_full_freedom(&bench->space->rules);
     bt_candidate_copy(current, best);
     first_visit(bench, current);
     for (int64_t stop = bench->effort + effort; bench->effort < stop && !bench->failed;) {
@@ -234,7 +233,7 @@ void bt_refine(bt_workbench *bench, bt_candidate *best, uint64_t key, int64_t ef
             continue;
         /* A move must have a chance: the simulation will not be much nearer its estimate. */
         double gap = bt_max(0, current->score - current->estimate_score);
-        if (trial->estimate_score > current->estimate_score * 1.001 + 0.4 * gap ||
+        if ((!reorder && trial->estimate_score > current->estimate_score * 1.001 + 0.4 * gap) ||
             !first_visit(bench, trial))
             continue;
         double limit = current->score * leeway(bench, stop, effort, 0.002);
