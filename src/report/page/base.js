@@ -19,7 +19,8 @@ function html(tag, attributes = {}, ...children) {
 }
 
 // The parser gives an <svg> its namespace, which spares the page any address.
-const svgNamespace = document.createRange().createContextualFragment("<svg/>").firstChild.namespaceURI;
+const svgNamespace = document.createRange().createContextualFragment("<svg/>")
+  .firstChild.namespaceURI;
 
 function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS(svgNamespace, tag), attributes, children);
@@ -30,20 +31,32 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
-const threeDigits = (value) => (value >= 99.95 ? Math.round(value).toLocaleString("en-US") : value.toFixed(value >= 9.995 ? 1 : 2));
-const plain = (value) => Number(value.toPrecision(6)).toLocaleString("en-US", { maximumFractionDigits: 9 });
+const threeDigits = (value) =>
+  value >= 99.95
+    ? Math.round(value).toLocaleString("en-US")
+    : value.toFixed(value >= 9.995 ? 1 : 2);
+const plain = (value) =>
+  Number(value.toPrecision(6)).toLocaleString("en-US", { maximumFractionDigits: 9 });
 
 // The largest of the units that keeps `value` at 1 or more.
 function unitFor(value, units) {
   return units.filter((unit, index) => index === 0 || value >= unit.size).pop();
 }
 
-const timeUnits = Object.entries({ µs: 1e-6, ms: 1e-3, s: 1 }).map(([name, size]) => ({ name, size }));
-const byteUnits = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, power) => ({ name, size: 1024 ** power }));
+const timeUnits = Object.entries({ µs: 1e-6, ms: 1e-3, s: 1 }).map(([name, size]) => ({
+  name,
+  size,
+}));
+const byteUnits = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, power) => ({
+  name,
+  size: 1024 ** power,
+}));
 
 function withUnit(value, units) {
   const unit = unitFor(value, units);
-  return value === 0 ? `0 ${units.find((one) => one.size === 1).name}` : `${threeDigits(value / unit.size)} ${unit.name}`;
+  return value === 0
+    ? `0 ${units.find((one) => one.size === 1).name}`
+    : `${threeDigits(value / unit.size)} ${unit.name}`;
 }
 
 const show = {
@@ -65,7 +78,13 @@ function figure(path, format) {
 }
 
 function card(title, caption, ...children) {
-  return html("section", {}, html("h2", {}, title), html("p", { class: "caption" }, caption), children);
+  return html(
+    "section",
+    {},
+    html("h2", {}, title),
+    html("p", { class: "caption" }, caption),
+    children,
+  );
 }
 
 function row(...cards) {
@@ -74,16 +93,30 @@ function row(...cards) {
 }
 
 function tiles(...pairs) {
-  const boxes = pairs.filter(Boolean).map(([value, label]) => html("div", { class: "tile" }, html("b", {}, value), label));
+  const boxes = pairs
+    .filter(Boolean)
+    .map(([value, label]) => html("div", { class: "tile" }, html("b", {}, value), label));
   return html("div", { class: "row tiles" }, boxes);
 }
 
 // A heading that ends with "#" marks a column of numbers.
 function table(headings, rows) {
   const kind = (column) => ({ class: headings[column]?.endsWith("#") ? "number" : undefined });
-  const head = headings.map((heading, column) => html("th", kind(column), heading.replace(/#$/, "")));
-  const body = rows.map((cells) => html("tr", {}, cells.map((cell, column) => html("td", kind(column), cell))));
-  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body)));
+  const head = headings.map((heading, column) =>
+    html("th", kind(column), heading.replace(/#$/, "")),
+  );
+  const body = rows.map((cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell, column) => html("td", kind(column), cell)),
+    ),
+  );
+  return html(
+    "div",
+    { class: "scroll" },
+    html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body)),
+  );
 }
 
 function swatch(name, label) {
@@ -108,7 +141,10 @@ function showTip(event, text) {
 document.addEventListener("pointermove", (event) => {
   const holder = event.target.closest?.("[data-tip]");
   const box = holder?.getBoundingClientRect();
-  showTip(event, holder?.tipAt?.(event.clientX - box.left, event.clientY - box.top) ?? holder?.dataset.tip);
+  showTip(
+    event,
+    holder?.tipAt?.(event.clientX - box.left, event.clientY - box.top) ?? holder?.dataset.tip,
+  );
 });
 document.addEventListener("scroll", () => (tip.hidden = true));
 
@@ -131,4 +167,3 @@ function redrawAll() {
 addEventListener("resize", redrawAll);
 matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", redrawAll);
 matchMedia("print").addEventListener("change", redrawAll);
-

@@ -23,21 +23,42 @@ function roundRange(low, high, wanted) {
 // An empty plot with its y axis. `y` maps a value to a height.
 function plot({ width, height, range, yTitle, xTitle, top = 10 }) {
   const area = { left: 62, right: width - 14, top, bottom: height - (xTitle ? 42 : 8) };
-  const y = (value) => area.bottom - ((value - range.low) / (range.high - range.low)) * (area.bottom - area.top);
+  const y = (value) =>
+    area.bottom - ((value - range.low) / (range.high - range.low)) * (area.bottom - area.top);
   const tickText = (tick) => (range.high >= 1e4 && tick ? `${plain(tick / 1000)}k` : plain(tick));
   const middle = (area.top + area.bottom) / 2;
   const root = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": xTitle ? `${yTitle} by ${xTitle}` : yTitle },
+    {
+      viewBox: `0 0 ${width} ${height}`,
+      role: "img",
+      "aria-label": xTitle ? `${yTitle} by ${xTitle}` : yTitle,
+    },
     range.ticks.map((tick, index) => [
-      svg("line", { class: index ? "grid" : "axis", x1: area.left, x2: area.right, y1: y(tick), y2: y(tick) }),
+      svg("line", {
+        class: index ? "grid" : "axis",
+        x1: area.left,
+        x2: area.right,
+        y1: y(tick),
+        y2: y(tick),
+      }),
       svg("text", { x: area.left - 7, y: y(tick) + 4, "text-anchor": "end" }, tickText(tick)),
     ]),
-    svg("text", { transform: `translate(11 ${middle}) rotate(-90)`, "text-anchor": "middle" }, yTitle),
-    xTitle && svg("text", { x: (area.left + area.right) / 2, y: height - 5, "text-anchor": "middle" }, xTitle),
+    svg(
+      "text",
+      { transform: `translate(11 ${middle}) rotate(-90)`, "text-anchor": "middle" },
+      yTitle,
+    ),
+    xTitle &&
+      svg(
+        "text",
+        { x: (area.left + area.right) / 2, y: height - 5, "text-anchor": "middle" },
+        xTitle,
+      ),
   );
   const add = (...children) => fill(root, {}, children);
-  const xLabel = (x, text) => svg("text", { x, y: area.bottom + 17, "text-anchor": "middle" }, text);
+  const xLabel = (x, text) =>
+    svg("text", { x, y: area.bottom + 17, "text-anchor": "middle" }, text);
   return { root, area, y, add, xLabel };
 }
 
@@ -52,15 +73,40 @@ const markerPaths = {
 
 function marker(series, x, y, hollow) {
   const paint = `stroke: ${colour(series.colour)}; fill: ${colour(hollow ? "card" : series.colour)}`;
-  return series.marker && svg("path", { d: markerPaths[series.marker], transform: `translate(${x} ${y}) scale(${hollow ? 1.35 : 1})`, "stroke-width": 1.5, style: paint });
+  return (
+    series.marker &&
+    svg("path", {
+      d: markerPaths[series.marker],
+      transform: `translate(${x} ${y}) scale(${hollow ? 1.35 : 1})`,
+      "stroke-width": 1.5,
+      style: paint,
+    })
+  );
 }
 
 function stroke(series, d) {
-  return svg("path", { d, fill: "none", "stroke-width": series.width ?? 1.6, "stroke-dasharray": series.dash, "stroke-linejoin": "round", style: `stroke: ${colour(series.colour)}` });
+  return svg("path", {
+    d,
+    fill: "none",
+    "stroke-width": series.width ?? 1.6,
+    "stroke-dasharray": series.dash,
+    "stroke-linejoin": "round",
+    style: `stroke: ${colour(series.colour)}`,
+  });
 }
 
 function seriesKey(series, hollow) {
-  return html("span", {}, svg("svg", { viewBox: "0 0 28 14" }, !hollow && stroke(series, "M0 7h28"), marker(series, 14, 7, hollow)), series.name);
+  return html(
+    "span",
+    {},
+    svg(
+      "svg",
+      { viewBox: "0 0 28 14" },
+      !hollow && stroke(series, "M0 7h28"),
+      marker(series, 14, 7, hollow),
+    ),
+    series.name,
+  );
 }
 
 // `series` have `points` of {x, y, hollow}. With `logX`, the axis is labelled at the points.
@@ -74,9 +120,13 @@ function lineChart({ series, xTitle, yTitle, logX, fromZero, tipFor }) {
 
   return responsive((width) => {
     const { root, area, y, add, xLabel } = plot({ width, height: 290, range, xTitle, yTitle });
-    const share = (value) => (last > first ? (warp(value) - warp(first)) / (warp(last) - warp(first)) : 0.5);
+    const share = (value) =>
+      last > first ? (warp(value) - warp(first)) / (warp(last) - warp(first)) : 0.5;
     const x = (value) => area.left + 14 + share(value) * (area.right - area.left - 28);
-    const ticks = logX || last === first ? xs : ticksWithin(first, last, Math.max(1, tickStep(last - first, width / 90)));
+    const ticks =
+      logX || last === first
+        ? xs
+        : ticksWithin(first, last, Math.max(1, tickStep(last - first, width / 90)));
     let taken = -Infinity;
     for (const tick of ticks) {
       if (x(tick) - taken < 36) continue;
@@ -84,19 +134,45 @@ function lineChart({ series, xTitle, yTitle, logX, fromZero, tipFor }) {
       taken = x(tick);
     }
     for (const one of series) {
-      add(stroke(one, one.points.map((point, index) => `${index ? "L" : "M"}${x(point.x).toFixed(1)} ${y(point.y).toFixed(1)}`).join("")));
-      if (one.points.length <= 64) add(one.points.map((point) => marker(one, x(point.x), y(point.y), point.hollow)));
+      add(
+        stroke(
+          one,
+          one.points
+            .map(
+              (point, index) =>
+                `${index ? "L" : "M"}${x(point.x).toFixed(1)} ${y(point.y).toFixed(1)}`,
+            )
+            .join(""),
+        ),
+      );
+      if (one.points.length <= 64)
+        add(one.points.map((point) => marker(one, x(point.x), y(point.y), point.hollow)));
     }
     root.dataset.tip = "";
-    root.tipAt = (at) => tipFor(xs.reduce((a, b) => (Math.abs(x(b) - at) < Math.abs(x(a) - at) ? b : a)));
+    root.tipAt = (at) =>
+      tipFor(xs.reduce((a, b) => (Math.abs(x(b) - at) < Math.abs(x(a) - at) ? b : a)));
     return root;
   });
 }
 
 // A column for each item, stacked from `parts(item)`: [{value, colour}]. One path holds all the
 // pieces of a colour, so thousands of columns stay cheap.
-function columnChart({ items, parts, units, yName, xTitle, height, top, atLeast = 0, tipFor, decorate }) {
-  const tallest = Math.max(atLeast, largest(items.map((item) => parts(item).reduce((sum, part) => sum + part.value, 0))));
+function columnChart({
+  items,
+  parts,
+  units,
+  yName,
+  xTitle,
+  height,
+  top,
+  atLeast = 0,
+  tipFor,
+  decorate,
+}) {
+  const tallest = Math.max(
+    atLeast,
+    largest(items.map((item) => parts(item).reduce((sum, part) => sum + part.value, 0))),
+  );
   const unit = unitFor(tallest, units);
   const range = roundRange(0, tallest / unit.size, height > 200 ? 5 : 3);
 
@@ -117,7 +193,11 @@ function columnChart({ items, parts, units, yName, xTitle, height, top, atLeast 
     });
     for (const [paint, d] of paths) add(svg("path", { d, style: `fill: ${colour(paint)}` }));
     if (xTitle) {
-      const ticks = ticksWithin(0, items.length - 1, Math.max(1, tickStep(items.length, width / (items.length > 100 ? 60 : 26))));
+      const ticks = ticksWithin(
+        0,
+        items.length - 1,
+        Math.max(1, tickStep(items.length, width / (items.length > 100 ? 60 : 26))),
+      );
       add(ticks.map((tick) => xLabel(x(tick + 0.5), plain(tick))));
     }
     add(decorate?.({ x, y, area }));
@@ -135,9 +215,15 @@ function barList(rows) {
   const longest = largest(rows.map((one) => one.value)) || 1;
   const cells = rows.map((one) => {
     const attributes = { class: one.bold ? "ours" : undefined, "data-tip": one.tip };
-    const bar = html("i", { class: one.style, style: `width: ${(100 * one.value) / longest}%; --colour: ${colour(one.colour)}` });
-    return [html("span", attributes, one.label), html("span", attributes, bar), html("span", attributes, one.text)];
+    const bar = html("i", {
+      class: one.style,
+      style: `width: ${(100 * one.value) / longest}%; --colour: ${colour(one.colour)}`,
+    });
+    return [
+      html("span", attributes, one.label),
+      html("span", attributes, bar),
+      html("span", attributes, one.text),
+    ];
   });
   return html("div", { class: "bars" }, cells);
 }
-

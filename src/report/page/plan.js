@@ -6,7 +6,11 @@ const stageColour = (stage) => stageColours[stage % stageColours.length];
 function stageChip(stage) {
   const paint = stageColour(stage);
   const ink = ["blue", "green", "red"].includes(paint) ? "#fff" : "#000";
-  return html("span", { class: "chip", style: `background: ${colour(paint)}; color: ${ink}` }, stage);
+  return html(
+    "span",
+    { class: "chip", style: `background: ${colour(paint)}; color: ${ink}` },
+    stage,
+  );
 }
 
 function stageTable() {
@@ -19,7 +23,10 @@ function stageTable() {
     figure(`plan.stages.${index}.seconds`, show.seconds),
     figure(`plan.stages.${index}.parameter_bytes`, show.bytes),
   ]);
-  return table(["Stage", "Layers", "Devices", "Count#", "Replicas#", "Micro-batch time#", "Weights#"], rows);
+  return table(
+    ["Stage", "Layers", "Devices", "Count#", "Replicas#", "Micro-batch time#", "Weights#"],
+    rows,
+  );
 }
 
 function describeLayer(layer) {
@@ -29,14 +36,32 @@ function describeLayer(layer) {
 
 function drawCuts({ x, area }, withNames) {
   const { layers } = figures;
-  const starts = [...layers.keys()].filter((index) => index === 0 || layers[index].stage !== layers[index - 1].stage);
+  const starts = [...layers.keys()].filter(
+    (index) => index === 0 || layers[index].stage !== layers[index - 1].stage,
+  );
   const crowded = (area.right - area.left) / starts.length < 24;
   return starts.map((start, index) => {
     const width = x(starts[index + 1] ?? layers.length) - x(start);
-    const name = [`Stage ${layers[start].stage}`, `${layers[start].stage}`].find((text) => text.length * 7.5 + 2 <= width);
+    const name = [`Stage ${layers[start].stage}`, `${layers[start].stage}`].find(
+      (text) => text.length * 7.5 + 2 <= width,
+    );
     return [
-      start > 0 && svg("line", { class: "cut", x1: x(start), x2: x(start), y1: crowded ? area.bottom : 0, y2: area.bottom + 6 }),
-      withNames && !crowded && name && svg("text", { class: "strong", x: x(start) + width / 2, y: 13, "text-anchor": "middle" }, name),
+      start > 0 &&
+        svg("line", {
+          class: "cut",
+          x1: x(start),
+          x2: x(start),
+          y1: crowded ? area.bottom : 0,
+          y2: area.bottom + 6,
+        }),
+      withNames &&
+        !crowded &&
+        name &&
+        svg(
+          "text",
+          { class: "strong", x: x(start) + width / 2, y: 13, "text-anchor": "middle" },
+          name,
+        ),
     ];
   });
 }
@@ -59,20 +84,33 @@ function layersCard() {
     `Each layer's forward and backward time, weights and output at a micro-batch of ${figures.plan.micro_batch}. The colour changes at each cut.`,
     chart("seconds", "Time", timeUnits, { height: 128, top: 26 }),
     chart("parameter_bytes", "Weights", byteUnits),
-    chart("output_bytes", "Output", byteUnits, { height: 146, xTitle: grouped ? "Group of layers, in order" : "Layer, in order" }),
+    chart("output_bytes", "Output", byteUnits, {
+      height: 146,
+      xTitle: grouped ? "Group of layers, in order" : "Layer, in order",
+    }),
     stageTable(),
   );
 }
 
 function describeStages(device) {
-  return device.stages.length > 0 ? `Stage${device.stages.length > 1 ? "s" : ""} ${device.stages.join(", ")}` : "Idle";
+  return device.stages.length > 0
+    ? `Stage${device.stages.length > 1 ? "s" : ""} ${device.stages.join(", ")}`
+    : "Idle";
 }
 
 function deviceColumn(device, host) {
   const most = 8;
   const chips = device.stages.slice(0, most).map(stageChip);
-  if (chips.length === 0 || device.stages.length > most) chips.push(html("span", { class: "chip" }, chips.length > 0 ? "…" : "idle"));
-  return html("span", { class: "device", "data-tip": `Device ${device.index} on ${host.name}\n${describeStages(device)}` }, chips);
+  if (chips.length === 0 || device.stages.length > most)
+    chips.push(html("span", { class: "chip" }, chips.length > 0 ? "…" : "idle"));
+  return html(
+    "span",
+    {
+      class: "device",
+      "data-tip": `Device ${device.index} on ${host.name}\n${describeStages(device)}`,
+    },
+    chips,
+  );
 }
 
 // On a large cluster, neighbouring hosts that hold the same stages are drawn once.
@@ -83,20 +121,34 @@ function placementCard() {
   const groups = [];
   for (const host of hosts) {
     const previous = groups[groups.length - 1];
-    if (figures.devices.length > 32 && previous && pattern(previous) === pattern(host)) previous.last = host.name;
+    if (figures.devices.length > 32 && previous && pattern(previous) === pattern(host))
+      previous.last = host.name;
     else groups.push(host);
   }
   const boxes = groups.map((host) => {
     const chips = host.devices.map((device) => deviceColumn(device, host));
-    return html("div", { class: "host" }, host.last ? `${host.name} to ${host.last}` : host.name, html("div", {}, chips));
+    return html(
+      "div",
+      { class: "host" },
+      host.last ? `${host.name} to ${host.last}` : host.name,
+      html("div", {}, chips),
+    );
   });
-  return card("Placement", "A box for each host, with a column for each device that lists its stages.", html("div", { class: "hosts scroll" }, boxes));
+  return card(
+    "Placement",
+    "A box for each host, with a column for each device that lists its stages.",
+    html("div", { class: "hosts scroll" }, boxes),
+  );
 }
 
 function memoryParts(device) {
   return [
     { name: "Weights and optimizer", colour: "blue", value: device.weight_bytes },
-    { name: "Activations", colour: "orange", value: Math.max(0, device.peak_bytes - device.weight_bytes - device.buffer_bytes) },
+    {
+      name: "Activations",
+      colour: "orange",
+      value: Math.max(0, device.peak_bytes - device.weight_bytes - device.buffer_bytes),
+    },
     { name: "Buffers and overhead", colour: "grey", value: device.buffer_bytes },
   ];
 }
@@ -104,7 +156,11 @@ function memoryParts(device) {
 function describeMemory(device, index) {
   const limit = device.memory === null ? "" : ` of ${show.bytes(device.memory)}`;
   const parts = memoryParts(device).map((part) => `${part.name} ${show.bytes(part.value)}`);
-  return [`Device ${index}: ${show.bytes(device.peak_bytes)}${limit}`, describeStages(device), ...parts].join("\n");
+  return [
+    `Device ${index}: ${show.bytes(device.peak_bytes)}${limit}`,
+    describeStages(device),
+    ...parts,
+  ].join("\n");
 }
 
 function memoryCard() {
@@ -126,14 +182,20 @@ function memoryCard() {
     tipFor: describeMemory,
     decorate: ({ x, y }) => {
       const joined = (index) => index > 0 && drawn(devices[index - 1]);
-      const pieces = devices.map((device, index) => (drawn(device) ? `${joined(index) ? "L" : "M"}${x(index)} ${y(device.memory)}H${x(index + 1)}` : ""));
+      const pieces = devices.map((device, index) =>
+        drawn(device)
+          ? `${joined(index) ? "L" : "M"}${x(index)} ${y(device.memory)}H${x(index + 1)}`
+          : "",
+      );
       return stroke(limitLine, pieces.join(""));
     },
   });
   const caption = [
     "The fullest device is predicted to peak at ",
     figure(`devices.${fullest}.peak_bytes`, show.bytes),
-    limited ? [" of its ", figure(`devices.${fullest}.memory`, show.bytes), "."] : ". No limit was stated.",
+    limited
+      ? [" of its ", figure(`devices.${fullest}.memory`, show.bytes), "."]
+      : ". No limit was stated.",
   ];
   const keys = memoryParts(devices[0]).map((part) => swatch(part.colour, part.name));
   return card("Memory", caption, legend(keys, devices.some(drawn) && seriesKey(limitLine)), chart);
@@ -149,7 +211,14 @@ function inputsCard() {
   return card(
     "Inputs and assumptions",
     `Made by baton ${figures.baton}. The same inputs give the same plan.`,
-    row(table(["Input", "Value"], inputs), html("ul", {}, figures.assumptions.map((text) => html("li", {}, text)))),
+    row(
+      table(["Input", "Value"], inputs),
+      html(
+        "ul",
+        {},
+        figures.assumptions.map((text) => html("li", {}, text)),
+      ),
+    ),
     figures.command && [html("h3", {}, "To reproduce this page"), html("pre", {}, figures.command)],
   );
 }
@@ -158,4 +227,3 @@ function planSections() {
   const side = [placementCard(), memoryCard()];
   return [layersCard(), figures.devices.length > 64 ? side : row(...side), inputsCard()];
 }
-

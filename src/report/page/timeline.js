@@ -14,10 +14,21 @@ const eventKinds = [
 ];
 
 function unpackEvents(text, tick) {
-  return text.split(";").slice(0, -1).map((packed) => {
-    const [kind, start, length, stage, batch, peer, kibibytes] = packed.split(" ").map(Number);
-    return { kind: eventKinds[kind], start: start * tick, end: (start + length) * tick, stage, batch, peer, bytes: kibibytes * 1024 };
-  });
+  return text
+    .split(";")
+    .slice(0, -1)
+    .map((packed) => {
+      const [kind, start, length, stage, batch, peer, kibibytes] = packed.split(" ").map(Number);
+      return {
+        kind: eventKinds[kind],
+        start: start * tick,
+        end: (start + length) * tick,
+        stage,
+        batch,
+        peer,
+        bytes: kibibytes * 1024,
+      };
+    });
 }
 
 function unpackStrip(strip, seconds) {
@@ -41,7 +52,8 @@ function eventsOf(timeline, device) {
 function describeEvent(event) {
   if (event.rough) return `${event.kind.name}\nThis row is simplified to keep the page small.`;
   const stage = event.stage >= 0 ? `, stage ${event.stage}` : "";
-  const batch = event.batch >= 0 && !"U=".includes(event.kind.letter) ? `, micro-batch ${event.batch}` : "";
+  const batch =
+    event.batch >= 0 && !"U=".includes(event.kind.letter) ? `, micro-batch ${event.batch}` : "";
   const peer = event.kind.letter === "M" && event.peer >= 0 ? ` to device ${event.peer}` : "";
   const size = event.bytes > 0 ? `, ${show.bytes(event.bytes)}${peer}` : peer;
   return `${event.kind.name}${event.kind.letter === "U" ? "" : stage}${batch}\n${show.seconds(event.end - event.start)} from ${show.seconds(event.start)}${size}`;
@@ -65,7 +77,10 @@ class View {
   }
 
   zoom(factor, around = (this.start + this.end) / 2) {
-    this.set({ start: around - (around - this.start) * factor, end: around + (this.end - around) * factor });
+    this.set({
+      start: around - (around - this.start) * factor,
+      end: around + (this.end - around) * factor,
+    });
   }
 
   pan(share) {
@@ -77,19 +92,30 @@ class View {
 class TimelineCanvas {
   constructor(timeline, view, title) {
     Object.assign(this, { timeline, view });
-    this.height = clamp(timeline.rows.length * 26, Math.min(timeline.rows.length * 44, 132), 520) + 60;
-    this.element = html("canvas", { role: "img", tabindex: 0, "aria-label": title, "data-tip": "" });
+    this.height =
+      clamp(timeline.rows.length * 26, Math.min(timeline.rows.length * 44, 132), 520) + 60;
+    this.element = html("canvas", {
+      role: "img",
+      tabindex: 0,
+      "aria-label": title,
+      "data-tip": "",
+    });
     this.element.tipAt = (x, y) => (this.selection ? "" : this.describe(x, y));
     this.listen();
     view.canvases.push(this);
   }
 
   x(seconds) {
-    return this.area.left + ((seconds - this.view.start) / (this.view.end - this.view.start)) * this.area.width;
+    return (
+      this.area.left +
+      ((seconds - this.view.start) / (this.view.end - this.view.start)) * this.area.width
+    );
   }
 
   timeAt(x) {
-    return this.view.start + ((x - this.area.left) / this.area.width) * (this.view.end - this.view.start);
+    return (
+      this.view.start + ((x - this.area.left) / this.area.width) * (this.view.end - this.view.start)
+    );
   }
 
   rowAt(y) {
@@ -137,8 +163,17 @@ class TimelineCanvas {
     const bands = [];
     for (let first = view.top; first < view.bottom; first += stride) {
       const rows = this.timeline.rows.slice(first, Math.min(first + stride, view.bottom));
-      const device = first + Math.max(0, rows.findIndex((one) => !one.strip));
-      bands.push({ device, y: area.top + (first - view.top) * rowHeight, height: rows.length * rowHeight });
+      const device =
+        first +
+        Math.max(
+          0,
+          rows.findIndex((one) => !one.strip),
+        );
+      bands.push({
+        device,
+        y: area.top + (first - view.top) * rowHeight,
+        height: rows.length * rowHeight,
+      });
     }
     return bands;
   }
@@ -152,17 +187,33 @@ class TimelineCanvas {
     const { context, area, view, timeline } = this;
     const [right, bottom] = [area.left + area.width, area.top + area.height];
     const unit = unitFor(view.end, timeUnits);
-    for (const tick of ticksWithin(view.start, view.end, tickStep(view.end - view.start, area.width / 80))) {
+    for (const tick of ticksWithin(
+      view.start,
+      view.end,
+      tickStep(view.end - view.start, area.width / 80),
+    )) {
       this.label(plain(tick / unit.size), this.x(tick), bottom + 14, "center");
       context.fillRect(this.x(tick) - 0.5, bottom, 1, 4);
     }
-    this.label(`Time in the step (${unit.name})`, area.left + area.width / 2, bottom + 33, "center");
+    this.label(
+      `Time in the step (${unit.name})`,
+      area.left + area.width / 2,
+      bottom + 33,
+      "center",
+    );
     this.label("Busy", right + 40, 7, "right");
     const stride = Math.ceil(15 / this.bands[0].height);
-    for (const { device, y: top, height } of this.bands.filter((_, index) => index % stride === 0)) {
+    for (const { device, y: top, height } of this.bands.filter(
+      (_, index) => index % stride === 0,
+    )) {
       const y = top + 0.4 * height;
       this.label(device, area.left - 7, y, "right");
-      this.label(show.percent(timeline.rows[device].busy / timeline.step_seconds), right + 40, y, "right");
+      this.label(
+        show.percent(timeline.rows[device].busy / timeline.step_seconds),
+        right + 40,
+        y,
+        "right",
+      );
     }
     context.save();
     context.translate(8, area.top + area.height / 2);
@@ -179,10 +230,17 @@ class TimelineCanvas {
   drawRow(device, y, height) {
     const { context, view } = this;
     const lanes = this.lanes(y, height);
-    const events = eventsOf(this.timeline, device).filter((event) => event.end > view.start && event.start < view.end);
+    const events = eventsOf(this.timeline, device).filter(
+      (event) => event.end > view.start && event.start < view.end,
+    );
     const edge = (seconds) => clamp(this.x(seconds), 0, this.area.left + this.area.width + 2);
     context.fillStyle = this.paint("idle");
-    context.fillRect(this.area.left, y, edge(this.timeline.step_seconds) - this.area.left, lanes.main[1]);
+    context.fillRect(
+      this.area.left,
+      y,
+      edge(this.timeline.step_seconds) - this.area.left,
+      lanes.main[1],
+    );
 
     // Thin kinds go first: with no lane of their own, sync shows only where nothing computes.
     for (const kind of [...eventKinds].reverse()) {
@@ -220,7 +278,9 @@ class TimelineCanvas {
     const { device } = band;
     const slack = this.timeAt(x + 1) - time;
     const events = eventsOf(this.timeline, device);
-    const under = events.filter((event) => event.start <= time + slack && event.end >= time - slack);
+    const under = events.filter(
+      (event) => event.start <= time + slack && event.end >= time - slack,
+    );
     const inThinLane = y - band.y > 0.7 * band.height && band.height >= 6;
     const hit = under.find((event) => Boolean(event.kind.thin && !event.rough) === inThinLane);
     const where = `Device ${device} on ${figures.hosts[figures.devices[device].host]}`;
@@ -228,7 +288,10 @@ class TimelineCanvas {
     if (inThinLane || time > this.timeline.step_seconds) return "";
     const work = events.filter((event) => !event.kind.thin);
     const from = largest([0, ...work.map((event) => event.end).filter((end) => end <= time)]);
-    const until = smallest([this.timeline.step_seconds, ...work.map((event) => event.start).filter((start) => start >= time)]);
+    const until = smallest([
+      this.timeline.step_seconds,
+      ...work.map((event) => event.start).filter((start) => start >= time),
+    ]);
     return `Idle\n${show.seconds(until - from)} from ${show.seconds(from)}\n${where}`;
   }
 
@@ -236,8 +299,15 @@ class TimelineCanvas {
   finishSelection() {
     const { x, y, toX, toY } = this.selection;
     this.selection = null;
-    const times = Math.abs(toX - x) > 4 && { start: this.timeAt(Math.min(x, toX)), end: this.timeAt(Math.max(x, toX)) };
-    const rows = this.rowHeight < 16 && Math.abs(toY - y) > 8 && { top: this.rowAt(Math.min(y, toY)), bottom: this.rowAt(Math.max(y, toY)) };
+    const times = Math.abs(toX - x) > 4 && {
+      start: this.timeAt(Math.min(x, toX)),
+      end: this.timeAt(Math.max(x, toX)),
+    };
+    const rows = this.rowHeight < 16 &&
+      Math.abs(toY - y) > 8 && {
+        top: this.rowAt(Math.min(y, toY)),
+        bottom: this.rowAt(Math.max(y, toY)),
+      };
     this.view.set({ ...times, ...rows });
   }
 
@@ -245,7 +315,12 @@ class TimelineCanvas {
     const { element, view } = this;
     const on = (name, handler) => element.addEventListener(name, handler, { passive: false });
     on("pointerdown", (event) => {
-      this.selection = { x: event.offsetX, y: event.offsetY, toX: event.offsetX, toY: event.offsetY };
+      this.selection = {
+        x: event.offsetX,
+        y: event.offsetY,
+        toX: event.offsetX,
+        toY: event.offsetY,
+      };
       element.setPointerCapture(event.pointerId);
     });
     on("pointermove", (event) => {
@@ -258,8 +333,10 @@ class TimelineCanvas {
     on("dblclick", () => view.set(view.whole));
     on("wheel", (event) => {
       const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
-      if (event.ctrlKey || event.metaKey) view.zoom(Math.exp(event.deltaY / 300), this.timeAt(event.offsetX));
-      else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY)) view.pan(sideways / this.area.width);
+      if (event.ctrlKey || event.metaKey)
+        view.zoom(Math.exp(event.deltaY / 300), this.timeAt(event.offsetX));
+      else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY))
+        view.pan(sideways / this.area.width);
       else return;
       event.preventDefault();
     });
@@ -278,17 +355,29 @@ const timelineActions = [
 function timelineLegend(shown, view) {
   const present = (kind, index) =>
     kind.letter === "." ||
-    shown.some(({ timeline }) => timeline.rows.some((one) => (one.strip ? one.strip.includes(kind.letter) : `;${one.events}`.includes(`;${index} `))));
+    shown.some(({ timeline }) =>
+      timeline.rows.some((one) =>
+        one.strip ? one.strip.includes(kind.letter) : `;${one.events}`.includes(`;${index} `),
+      ),
+    );
   const names = new Map();
   for (const kind of eventKinds.filter(present)) {
-    names.set(kind.colour, names.has(kind.colour) ? `${names.get(kind.colour)} or ${kind.name.toLowerCase()}` : kind.name);
+    names.set(
+      kind.colour,
+      names.has(kind.colour)
+        ? `${names.get(kind.colour)} or ${kind.name.toLowerCase()}`
+        : kind.name,
+    );
   }
   const buttons = timelineActions.map((action) => {
     const button = html("button", { type: "button", "aria-label": action.name }, action.text);
     button.addEventListener("click", () => action.run(view));
     return button;
   });
-  return legend([...names].map(([paint, name]) => swatch(paint, name)), html("span", { class: "buttons" }, buttons));
+  return legend(
+    [...names].map(([paint, name]) => swatch(paint, name)),
+    html("span", { class: "buttons" }, buttons),
+  );
 }
 
 // `shown` lists {timeline, title}; all share one scale and one zoom.
@@ -300,7 +389,8 @@ function timelineCard(title, shown) {
     "A row for each device, with its messages and gradient sync under its passes. ",
     html("span", { class: "screen-only" }, "Point for details; drag to zoom. "),
     rows.length > 130 && "A sample of the devices is shown until you drag across some rows. ",
-    simplified > 0 && `To keep the page small, ${counted(simplified, "row")} hold only each kind of work's share of the time.`,
+    simplified > 0 &&
+      `To keep the page small, ${counted(simplified, "row")} hold only each kind of work's share of the time.`,
   ];
   const canvases = shown.map((one) => {
     const canvas = new TimelineCanvas(one.timeline, view, one.title ?? title);
@@ -308,4 +398,3 @@ function timelineCard(title, shown) {
   });
   return card(title, caption, timelineLegend(shown, view), canvases);
 }
-
