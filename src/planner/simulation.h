@@ -69,6 +69,42 @@ typedef struct {
     int64_t events;
 } bt_simulation;
 
+/* The alarms form a tournament tree, in which each node holds the earliest below it. The bits of a
+ * time that is not negative sort like the time, and the lowest make way for the device's number. */
+enum { BT_ALARM_DEVICE = BT_CLUSTER_MAX_DEVICES - 1 };
+_Static_assert((BT_CLUSTER_MAX_DEVICES & BT_ALARM_DEVICE) == 0, "a power of two");
+
+static inline uint64_t bt_pack_alarm(int device, double time)
+{
+    uint64_t bits;
+    memcpy(&bits, &time, sizeof bits);
+    return (bits & ~(uint64_t)BT_ALARM_DEVICE) | (uint64_t)device;
+}
+
+static inline bt_cell *bt_cell_of(const bt_simulation *sim, int stage, int batch)
+{
+    return &sim->memory->cells[stage * sim->batches + batch];
+}
+
+/* Points a lane's queue at its next micro-batch. */
+static inline void bt_load_head(const bt_simulation *sim, bt_lane *lane, int phase)
+{
+    const bt_stage_cost *stage = &sim->pipeline->stages[lane->stage];
+    if (lane->done[phase] == lane->count) {
+        lane->key[phase] = INFINITY;
+        return;
+    }
+    int batch = lane->batches[lane->done[phase]];
+    lane->head[phase] = bt_cell_of(sim, lane->stage, batch);
+    double tick = sim->memory->ticks[batch];
+    lane->key[phase] = stage->key[phase] + stage->pace[phase] * tick;
+    if (phase == BT_F && tick < stage->warm_up_ticks)
+        lane->key[phase] -= stage->warm_up_lead;
+}
+
+/* Runs all passes. False if it gave up. */
+bool bt_run_passes(bt_simulation *sim);
+
 /* Queues the syncs of a stage once every pass that adds to its gradient has begun. */
 void bt_queue_syncs(bt_simulation *sim, int stage);
 /* Puts the syncs that are ready by `time` on their ports. */

@@ -140,6 +140,24 @@ Test(properties, every_plan_found_verifies_and_fits)
     cr_assert(found >= 20 && refused >= 1, "%d found, %d refused", found, refused);
 }
 
+Test(properties, no_plan_loses_to_data_parallelism_or_one_device)
+{
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        test_dice dice = {seed, 0};
+        baton_profile *profile = random_profile(&dice, 2 + roll(&dice, 10));
+        baton_cluster *cluster = random_cluster(&dice, 2 + roll(&dice, 5));
+        profile->native = false;
+        baton_plan_options options = batch_options(1 + roll(&dice, 24), 1);
+        bt_baseline parallel;
+        assert_ok(bt_baseline_price(&parallel, BT_BASELINE_DATA_PARALLEL, profile, cluster,
+                                    &options, &test_error));
+        bt_prediction found = searched(profile, cluster, &options)->predicted;
+        cr_assert_leq(found.step_seconds,
+                      1.005 * fmin(parallel.step_seconds, found.one_device_seconds), "seed %d",
+                      (int)seed);
+    }
+}
+
 Test(properties, the_bound_counts_fill_the_heaviest_node_and_traffic)
 {
     bt_node_cost cost = {1, 1, 1, 1e3, 0, 0, 0};

@@ -126,12 +126,14 @@ typedef struct {
 } bt_recipes;
 
 /* Seeds that the estimate misjudges alike. Plain pipelines are what it judges best. */
-enum { BT_FAMILY_PARTITION, BT_FAMILY_PLAIN, BT_FAMILY_MIXED, BT_FAMILY_SWEEPS };
+enum { BT_FAMILY_PARTITION, BT_FAMILY_PLAIN, BT_FAMILY_SINGLE, BT_FAMILY_MIXED, BT_FAMILY_SWEEPS };
 
 static inline int bt_recipe_family(const bt_recipe *recipe)
 {
-    return recipe->extra.stages
-               ? BT_FAMILY_MIXED
+    if (recipe->extra.stages)
+        return BT_FAMILY_MIXED;
+    return recipe->main.stages == 1
+               ? BT_FAMILY_SINGLE
                : BT_FAMILY_SWEEPS + 2 * (int)recipe->main.shape + recipe->patterned;
 }
 

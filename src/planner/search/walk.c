@@ -192,7 +192,7 @@ void bt_descend(bt_workbench *bench, bt_candidate *best, uint64_t key, int64_t e
     bt_dice dice = {key, 0};
     bt_candidate_copy(&bench->current, best);
     for (int64_t stop = bench->effort + effort; bench->effort < stop && !bench->failed;) {
-        double limit = bench->current.estimate_score * leeway(bench, stop, effort, 0.002);
+        double limit = bench->current.estimate_score * leeway(bench, stop, effort, 0.006);
         if (!propose(bench, &dice) || bench->trial.estimate_score > limit)
             continue;
         accept(bench);
