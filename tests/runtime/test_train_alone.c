@@ -76,6 +76,11 @@ Test(alone, t15_refuses_a_job_that_cannot_fit)
     assert_failed(run_baton(0, ALONE " --steps 1 --out run --device-memory 1GB"), 2, "short");
 }
 
+Test(alone, a_small_job_runs_in_little_address_space)
+{
+    assert_succeeded(run_shell("ulimit -v 150000; $BATON " ALONE " --steps 1 --out run"));
+}
+
 Test(alone, t4_a_step_without_targets_warns_and_changes_nothing)
 {
     int32_t ids[4 * 5] = {0}, labels[4 * 5 * 2];

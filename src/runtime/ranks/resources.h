@@ -15,9 +15,6 @@ double bt_machine_room(void);
 /* Bytes that this process may still map under its own limits; INFINITY without any. */
 double bt_process_room(void);
 
-/* What a rank adds to its memory once it trains, for messages and files. */
-#define BT_RUNTIME_BYTES 8e6
-
 typedef struct {
     double resident, peak; /* bytes */
     double from_files;     /* of the resident ones; the system takes these back when it must */

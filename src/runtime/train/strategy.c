@@ -12,6 +12,10 @@
 /* Micro-batches beyond these sizes are no faster, and are priced by scaling. */
 enum { MEASURED_TOKENS = 4096, MEASURED_SAMPLES = 1024 };
 
+/* What a rank takes for gradients on their way and for writing files, unless the model is smaller.
+ */
+#define BUFFER_BYTES 8e6
+
 /* Rank 0 has the plan, and `status` says whether it got one. */
 static baton_status share_plan(bt_strategy *strategy, baton_team *team, baton_status status,
                                baton_error *err)
@@ -161,8 +165,9 @@ static baton_status plan_on_first_rank(bt_strategy *strategy, const baton_team *
 {
     enum { SEARCHES = 3 };
     double limit = options->memory_limit;
+    double buffers = fmin(BUFFER_BYTES, bt_profile_parameter_bytes(strategy->profile));
     baton_status status = describe_cluster(strategy, team, readings, unit_flops, limit, err);
-    strategy->profile->device_overhead_bytes = readings[0].resident_bytes + BT_RUNTIME_BYTES;
+    strategy->profile->device_overhead_bytes = readings[0].resident_bytes + buffers;
     for (int left = options->plan ? 1 : SEARCHES; status == BATON_OK; left--) {
         status = find_plan(strategy, options, err);
         if (status == BATON_OK)
