@@ -266,8 +266,8 @@ static baton_status run_with_gradients(bt_routine *routine, baton_error *err)
     bt_activity_log *log = &engine->activity;
     engine->has_gradient = routine->has_gradient;
     bt_flow_begin(engine->reduction);
-    for (bt_gradient_term *term = routine->terms; term < routine->terms + engine->shards.term_count;
-         term++) {
+    for (int i = 0; i < engine->shards.term_count; i++) {
+        bt_gradient_term *term = &routine->terms[i];
         term->writes_left = term->writes;
         term->written = false;
         if (term->writes == 0)

@@ -130,7 +130,8 @@ static baton_status write_header(bt_safetensors_writer *writer, bt_suite *suite,
     const baton_model *model = suite->model;
     bt_stored_tensor *list = NULL;
     int count = 0;
-    for (const bt_param *p = model->params; p < model->params + model->param_count; p++) {
+    for (int i = 0; i < model->param_count; i++) {
+        const bt_param *p = &model->params[i];
         const char *name = bt_arena_printf(&suite->arena, BT_BUNDLE_WEIGHTS "%s", p->name);
         list_tensor(suite, &list, &count, bt_stored_like(name, &p->shape), p->shape.dtype);
     }

@@ -117,7 +117,8 @@ static bool form_groups(builder *b)
         group->elements += bt_round_up(bt_shape_elements(&param->shape), PARAM_ALIGNMENT);
         shards->term_count += param->trainable ? group->own_terms : 0;
     }
-    for (bt_group *group = shards->groups; group < shards->groups + shards->group_count; group++) {
+    for (int i = 0; i < shards->group_count; i++) {
+        bt_group *group = &shards->groups[i];
         group->weights_at = shards->weight_elements;
         group->gradients_at = shards->gradient_elements;
         shards->weight_elements += group->own_terms ? group->elements : 0;
