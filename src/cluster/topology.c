@@ -20,8 +20,53 @@ static int line_at(const char *text, const char *at)
     return line;
 }
 
-/* hwloc says only that a load failed, and recurses without a limit, so look for the usual causes
- * first. */
+static bool has_attribute(const char *tag, size_t length, const char *name)
+{
+    char pattern[32];
+    return memmem(tag, length, pattern, bt_format(pattern, sizeof pattern, "%s=", name)) != NULL;
+}
+
+/* The attribute that hwloc would read without checking that it is there, or NULL. */
+static const char *missing_set(const char *tag, size_t length)
+{
+    static const char *const sets[][2] = {{"cpuset", "complete_cpuset"},
+                                          {"nodeset", "complete_nodeset"}};
+    for (int i = 0; bt_starts_with(tag, "<object") && i < BT_COUNT(sets); i++)
+        if (has_attribute(tag, length, sets[i][0]) && !has_attribute(tag, length, sets[i][1]))
+            return sets[i][1];
+    return NULL;
+}
+
+static baton_status check_tags(const char *text, const char *path, baton_error *err)
+{
+    const char *open[MAX_XML_DEPTH];
+    int depth = 0;
+    for (const char *tag = text; (tag = strchr(tag, '<')); tag++) {
+        if (bt_starts_with(tag, "<!--"))
+            tag = strstr(tag, "-->") ?: tag;
+        if (*tag != '<' || tag[1] == '!' || tag[1] == '?')
+            continue;
+        size_t length = strcspn(tag + 1, "<>");
+        if (missing_set(tag, length))
+            return bt_fail_input(err, "%s:%d: the object has no %s", path, line_at(text, tag),
+                                 missing_set(tag, length));
+        if (tag[1] == '/') {
+            size_t name = strcspn(tag + 2, "> \t\n");
+            if (depth == 0 || strncmp(open[--depth], tag + 2, name) != 0)
+                return bt_fail_input(err, "%s:%d: </%.*s> closes nothing that is open", path,
+                                     line_at(text, tag), (int)BT_MIN(name, 40), tag + 2);
+        } else if (tag[length] != '/') {
+            if (depth == MAX_XML_DEPTH)
+                return bt_fail_input(err, "%s:%d: nested deeper than the limit of %d", path,
+                                     line_at(text, tag), MAX_XML_DEPTH);
+            open[depth++] = tag + 1;
+        }
+    }
+    return BATON_OK;
+}
+
+/* hwloc says only that a load failed, and crashes on some broken files, so look for the usual
+ * causes first. */
 static baton_status check_xml(const char *text, const char *path, baton_error *err)
 {
     const char *root = strstr(text, "<topology");
@@ -35,20 +80,11 @@ static baton_status check_xml(const char *text, const char *path, baton_error *e
                              "%s:%d: XML version %ld is newer than hwloc %s can load; export it "
                              "again with 'lstopo --export-xml-flags v2 host.xml'",
                              path, line_at(text, root), major, HWLOC_VERSION);
-    int depth = 0;
-    for (const char *tag = root; (tag = strchr(tag, '<')); tag++) {
-        size_t length = strcspn(tag + 1, "<>");
-        if (tag[1] == '!' || tag[1] == '?')
-            continue;
-        depth += tag[1] == '/' ? -1 : tag[length] != '/';
-        if (depth > MAX_XML_DEPTH)
-            return bt_fail_input(err, "%s:%d: nested deeper than the limit of %d", path,
-                                 line_at(text, tag), MAX_XML_DEPTH);
-    }
-    if (!strstr(root, "</topology>"))
+    baton_status status = check_tags(text, path, err);
+    if (status == BATON_OK && !strstr(root, "</topology>"))
         return bt_fail_input(err, "%s:%d: ends before </topology>; was it cut short?", path,
                              line_at(text, text + strlen(text)));
-    return BATON_OK;
+    return status;
 }
 
 /* The text is UTF-8 by now, whatever its declaration says, and that must come first. */
