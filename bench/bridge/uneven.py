@@ -1,6 +1,6 @@
 """A model with uneven layers on two gloo ranks: baton's plan against the even split.
 
-usage: uneven.py [--baton build/baton] [--rounds 5]
+usage: uneven.py [--baton build/baton] [--rounds 15]
 
 It profiles, plans and exports, then trains both pipelines in alternating rounds. The even split is
 PyTorch's own: half of the layers on each rank under Schedule1F1B. Each loss is checked against one

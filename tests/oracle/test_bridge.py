@@ -138,6 +138,8 @@ def test_an_exported_plan_trains_like_one_process(ranks, baton, tmp_path):
         baton(*f"{command} --target torch {flags} -o plan.json".split())
         baton("export", "plan.json", "--to", "torch", "-o", f"{index}.json")
         jobs.append(f"{name},{index}.json,16")
+    if ranks == 2:
+        jobs.append(f"branches,{BRIDGE.parents[1] / 'tests/samples/torch-v1.json'},4")
     launcher = (
         f"-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node {ranks}"
     )

@@ -104,7 +104,9 @@ def test_labels_stay_text_on_a_narrow_screen(show, tmp_path):
     nodes = [{"name": label, "forward_seconds": 1}]
     profile = {"format": "baton-profile", "version": 1, "batch_sizes": [1], "nodes": nodes}
     (tmp_path / "p.json").write_text(json.dumps(profile | {"model": label, "notes": [label]}))
-    _, found = show("p.json", "--devices-per-host", 2, "--global-batch", 16, "--micro-batch", 1, width=500)
+    _, found = show(
+        "p.json", "--devices-per-host", 2, "--global-batch", 16, "--micro-batch", 1, width=500
+    )
     assert found["text"].count(label) >= 4 and "<img" not in re.sub('"[^"]*"', "", found["markup"])
 
 
