@@ -6,9 +6,11 @@
 #include "base/common.h"
 #include "kernels/kernels.h"
 #include "kernels/set.h"
+#include "layers/by_samples.h"
 #include "layers/canvas.h"
 
 enum { WEIGHT, BIAS };
+enum { SMALL_BYTES = 2 << 20 };                  /* of canvases and weights */
 enum { CORRELATED_CELLS = 22 * BT_TAP_COLUMNS }; /* at a time, so that they stay in cache */
 
 typedef struct {
@@ -81,14 +83,26 @@ static void setup(bt_layer *layer, bt_json at, bt_arena *arena)
         bt_layer_add_weight(layer, arena, "bias", bt_vector_shape(out), init);
 }
 
+static size_t pass_bytes(const conv2d *conv, int samples)
+{
+    bt_canvas canvas = bt_canvas_for(&conv->window, samples);
+    return (size_t)canvas_floats(conv, &canvas) * sizeof(float) +
+           (size_t)(BT_MAX(conv->in, conv->out) * conv->area) * sizeof(bt_tap);
+}
+
+/* A small layer does too little with each canvas to pay for passing it between cores, so each
+ * thread gets its own samples. In a large one, or with one sample, the threads share one canvas. */
+static bool is_small(const bt_layer *layer)
+{
+    return bt_by_samples_scratch(layer, 1, pass_bytes(layer->config, INT32_MAX)) <= SMALL_BYTES;
+}
+
 static void needs(const bt_layer *layer, int samples, bt_layer_needs *needs)
 {
-    const conv2d *conv = layer->config;
-    bt_canvas canvas = bt_canvas_for(&conv->window, samples);
+    size_t bytes = pass_bytes(layer->config, samples);
     needs->input_pass_reads = BT_READS_DY;
     needs->weight_pass_reads = BT_READS_INPUT(0) | BT_READS_DY;
-    needs->scratch_bytes = (size_t)canvas_floats(conv, &canvas) * sizeof(float) +
-                           (size_t)(BT_MAX(conv->in, conv->out) * conv->area) * sizeof(bt_tap);
+    needs->scratch_bytes = is_small(layer) ? bt_by_samples_scratch(layer, samples, bytes) : bytes;
 }
 
 static piece begin_pass(const bt_layer *layer, const bt_call *call)
@@ -202,7 +216,7 @@ static void forward_piece(const piece *p)
     bt_canvas_extract(&p->canvas, &p->output, (float *)p->call->y + p->y_start);
 }
 
-static void forward(const bt_layer *layer, const bt_call *call)
+static void forward_pass(const bt_layer *layer, const bt_call *call)
 {
     piece p = begin_pass(layer, call);
     list_input_taps(&p);
@@ -229,7 +243,7 @@ static void backward_input_piece(const piece *p)
     bt_canvas_extract(canvas, &p->input, p->call->dx[0] + p->x_start);
 }
 
-static void backward_input(const bt_layer *layer, const bt_call *call)
+static void backward_input_pass(const bt_layer *layer, const bt_call *call)
 {
     piece p = begin_pass(layer, call);
     for_each_piece(&p, backward_input_piece);
@@ -262,12 +276,37 @@ static void backward_weight_piece(const piece *p)
                 p->conv->in * p->conv->area * p->canvas.plane);
 }
 
-static void backward_weight(const bt_layer *layer, const bt_call *call)
+static void backward_weight_pass(const bt_layer *layer, const bt_call *call)
 {
     piece p = begin_pass(layer, call);
     bt_clear_gradients(layer, call);
     list_input_taps(&p);
     for_each_piece(&p, backward_weight_piece);
+}
+
+static void share_out(const bt_layer *layer, const bt_call *call, bt_pass_function *pass)
+{
+    int samples = call->batch->samples;
+    if (samples > 1 && is_small(layer))
+        bt_by_samples(layer, call, pass, pass_bytes(layer->config, samples),
+                      pass == backward_weight_pass);
+    else
+        pass(layer, call);
+}
+
+static void forward(const bt_layer *layer, const bt_call *call)
+{
+    share_out(layer, call, forward_pass);
+}
+
+static void backward_input(const bt_layer *layer, const bt_call *call)
+{
+    share_out(layer, call, backward_input_pass);
+}
+
+static void backward_weight(const bt_layer *layer, const bt_call *call)
+{
+    share_out(layer, call, backward_weight_pass);
 }
 
 const bt_layer_ops bt_conv2d_ops = {

@@ -11,6 +11,7 @@ Test(general, conv2d)
 {
     check_layer("conv2d", "{\"out\": 13, \"kernel\": 3, \"padding\": 1}", "[5, 7, 9]");
     check_layer("conv2d", "{\"out\": 16, \"kernel\": 3, \"padding\": \"same\"}", "[8, 20, 21]");
+    check_layer("conv2d", "{\"out\": 17, \"kernel\": 1}", "[600, 5, 6]"); /* one shared canvas */
     check_layer("conv2d", "{\"out\": 2, \"kernel\": 1, \"bias\": false}", "[3, 36, 35]");
     check_layer("conv2d", "{\"out\": 6, \"kernel\": [2, 4], \"stride\": [3, 2], \"groups\": 2}",
                 "[4, 9, 11]");
