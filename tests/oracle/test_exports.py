@@ -36,7 +36,7 @@ def test_megatron_core_accepts_the_layout(flags, plan, baton, monkeypatch):
     layout = module.PipelineParallelLayerLayout(given["--pipeline-model-parallel-layout"], size)
     layout.validate_layer_layout(num_layers=int(given["--num-layers"]), mtp_num_layers=None)
     for k, stage in enumerate(stages):
-        built = layout.get_num_layers_to_build(vp_stage=k // size, pp_rank=k % size)
+        built = layout.layout[k % size][k // size].count(module.LayerType.decoder)
         assert built == sum("mlp" in name for name in stage["nodes"])
 
 
