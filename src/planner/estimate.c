@@ -199,7 +199,7 @@ static void estimate_memory(const bt_pipeline *p, bt_estimate *estimate)
         double lacking = bt_needed_bytes(p, d) / cluster->devices[d].memory - 1;
         if (lacking <= 0 || !p->devices[d].stage_count)
             continue;
-        estimate->shortfall += lacking;
+        estimate->shortfall += bt_shortfall_term(lacking);
         if (lacking > worst) {
             worst = lacking;
             estimate->worst_device = d;

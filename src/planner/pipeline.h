@@ -229,9 +229,16 @@ typedef struct {
     /* A mean of the devices' and ports' times that leans to the largest. Unlike `seconds`, it
      * falls when one of several equal bottlenecks is relieved. */
     double pressure;
-    double shortfall; /* the bytes that devices lack, as shares of their memory, summed */
+    double shortfall; /* 0 if it fits; else the sum of the devices' terms */
     int worst_device; /* the one furthest short, or else the last to finish */
 } bt_estimate;
+
+/* For a device that lacks this share of its memory. An even shortage counts least. */
+static inline double bt_shortfall_term(double lacking)
+{
+    lacking = bt_min(lacking, 1e9);
+    return lacking * (1 + lacking);
+}
 
 /* Pressure is the root of the mean of these terms. */
 static inline double bt_pressure_term(double x)

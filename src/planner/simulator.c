@@ -120,7 +120,7 @@ static void sum_up(bt_outcome *out, const bt_simulation *sim)
         double *peak = &sim->memory->peak_bytes[d], memory = sim->cluster->devices[d].memory;
         *peak = round(*peak + p->devices[d].weight_bytes + p->devices[d].buffer_bytes);
         if (*peak > memory && p->devices[d].stage_count)
-            out->shortfall += *peak / memory - 1;
+            out->shortfall += bt_shortfall_term(*peak / memory - 1);
         powers += bt_pressure_term(
             bt_max(sim->memory->workers[d].finish, sim->memory->workers[d].synced) /
             (out->seconds + 1e-30));
