@@ -50,6 +50,19 @@ Test(faults, a_stopped_rank_ends_the_job_and_is_named)
     }
 }
 
+Test(faults, a_job_that_is_suspended_as_a_whole_goes_on)
+{
+    assert_saved_its_last_step(
+        run_shell(MPIRUN " -n 2 " WITH_PID(
+                      ENDLESS
+                      " --timeout 2s") " & "
+                                       "%s; kill -STOP $(cat pid0); sleep 0.1; kill -STOP $(cat "
+                                       "pid1); sleep 3; kill -CONT $(cat pid1); sleep 0.1; kill "
+                                       "-CONT $(cat pid0); kill -USR1 $(cat pid0); wait $!",
+                  await_steps("run", 2)),
+        "request");
+}
+
 Test(faults, a_killed_rank_ends_the_job)
 {
     command_result result =

@@ -112,6 +112,33 @@ Test(alone, t17_the_weights_are_saved_before_the_last_validation)
                                "kill -KILL $!"));
     cr_assert_eq(json_array_size(read_metrics("run")), 1);
     cr_assert_not_null(load_model(scratch_path("run/model"), NULL));
+    assert_succeeded(run_baton(0, ALONE " --steps 2 --out run --resume"));
+}
+
+Test(alone, the_model_is_saved_where_the_last_checkpoint_does_not_fit)
+{
+    assert_failed(run_shell("ulimit -f 300; $BATON " ALONE " --steps 2 --out run"), 1, "too large");
+    cr_assert_not_null(load_model(scratch_path("run/model"), NULL));
+}
+
+Test(alone, weights_that_are_not_finite_are_never_saved)
+{
+    assert_failed(run_baton(0, ALONE " --steps 1 --epsilon 0 --seq-len 8 --out run"), 1,
+                  "not finite, so it was not saved");
+    cr_assert(!bt_path_exists(scratch_path("run/model")) &&
+              !bt_path_exists(scratch_path("run/checkpoints")));
+}
+
+Test(alone, leaves_files_that_are_not_its_own)
+{
+    scratch_text("run/plan.json", "mine");
+    assert_succeeded(run_baton(0, ALONE " --steps 1 --out run"));
+    cr_assert_str_eq(read_text(scratch_path("run/plan.json.orig")), "mine");
+    scratch_text("run/checkpoints/step-1/note", "mine");
+    for (int again = 0; again < 2; again++)
+        assert_succeeded(run_baton(0, ALONE " --steps 3 --checkpoint-every 1 --out run --resume"));
+    cr_assert_str_eq(read_text(scratch_path("run/checkpoints/step-1/note")), "mine");
+    cr_assert(json_is_number(json_object_get(read_json("run/summary.json"), "loss")));
 }
 
 Test(alone, t10_resumes_mid_epoch_with_the_same_bits)

@@ -35,7 +35,7 @@ typedef struct {
     size_t offset;
 } cli_group;
 
-typedef struct {
+typedef struct cli_command {
     const char *name;
     const char *summary;     /* one line, for the list of commands */
     const char *usage;       /* what follows "baton NAME" */
@@ -44,9 +44,10 @@ typedef struct {
     size_t arguments_size;
     void (*set_defaults)(void *arguments); /* may be NULL; the struct starts zeroed */
     baton_status (*run)(void *arguments, baton_error *err);
-    /* Set on commands that run under mpirun: `join` comes before the flags are read and returns
-     * the rank, and `leave` comes last. Only rank 0 prints help and errors. */
-    int (*join)(void);
+    /* Set on commands that run under mpirun: `join` comes once the flags are read, well or not, and
+     * returns the rank. `arguments` may be NULL. `leave` comes last. Only rank 0 prints help and
+     * errors. */
+    int (*join)(const struct cli_command *command, const void *arguments);
     void (*leave)(baton_status status, const baton_error *err);
 } cli_command;
 

@@ -52,19 +52,15 @@ static bool is_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
-static baton_status parse_and_run(const cli_command *command, int argc, char **argv,
-                                  baton_error *err)
+static baton_status parse(void **arguments, const cli_command *command, int argc, char **argv,
+                          baton_error *err)
 {
-    void *arguments = calloc(1, command->arguments_size);
-    if (!arguments)
+    *arguments = calloc(1, command->arguments_size);
+    if (!*arguments)
         return bt_fail_memory(err);
     if (command->set_defaults)
-        command->set_defaults(arguments);
-    baton_status status = cli_parse(command, arguments, argc, argv, err);
-    if (status == BATON_OK)
-        status = command->run(arguments, err);
-    free(arguments);
-    return status;
+        command->set_defaults(*arguments);
+    return cli_parse(command, *arguments, argc, argv, err);
 }
 
 static int run_command(const cli_command *command, int argc, char **argv)
@@ -74,8 +70,12 @@ static int run_command(const cli_command *command, int argc, char **argv)
         wants_help |= is_help(argv[i]);
 
     baton_error err = {0};
-    bool speaks = !command->join || command->join() == 0;
-    baton_status status = wants_help ? BATON_OK : parse_and_run(command, argc, argv, &err);
+    void *arguments = NULL;
+    baton_status status = wants_help ? BATON_OK : parse(&arguments, command, argc, argv, &err);
+    bool speaks = !command->join || command->join(command, arguments) == 0;
+    if (status == BATON_OK && !wants_help)
+        status = command->run(arguments, &err);
+    free(arguments);
     if (speaks && wants_help)
         cli_print_help(command, stdout);
     if (speaks && status != BATON_OK)

@@ -1,6 +1,8 @@
 /* Compiles a program. Every result gets a new buffer here; pool.c then lets them share memory. */
 #include "runtime/program/tape.h"
 
+#include <stdlib.h>
+
 #include "base/common.h"
 
 enum { NO_BUFFER = -1, NO_MESSAGE = -1 };
@@ -41,10 +43,27 @@ typedef struct {
     int *first_posted, *next_posted, *first_awaited, *next_awaited;
 } compiler;
 
+/* Like BT_PUSH, but on the heap: a tape can be long, and an arena keeps every outgrown array. */
+static void *extend(compiler *c, void *array, int *count, size_t size)
+{
+    char *items;
+    memcpy(&items, array, sizeof items);
+    if ((*count & (*count - 1)) == 0) {
+        items =
+            *count < INT32_MAX / 2 ? realloc(items, (size_t)BT_MAX(2 * *count, 1) * size) : NULL;
+        if (!items) {
+            c->arena.failed = true;
+            return NULL;
+        }
+        memcpy(array, &items, sizeof items);
+    }
+    return items + (size_t)(*count)++ * size;
+}
+
 static int new_buffer(compiler *c, size_t bytes)
 {
     bt_tape_buffer *buffer =
-        bytes ? BT_PUSH(&c->arena, c->tape.buffers, c->tape.buffer_count) : NULL;
+        bytes ? extend(c, &c->tape.buffers, &c->tape.buffer_count, sizeof *buffer) : NULL;
     if (!buffer)
         return NO_BUFFER;
     buffer->bytes = bytes;
@@ -72,13 +91,13 @@ static int give(draft *d, int role, int buffer, unsigned may_replace)
 
 static void emit(compiler *c, const draft *d)
 {
-    bt_op *op = BT_PUSH(&c->arena, c->tape.ops, c->tape.op_count);
+    bt_op *op = extend(c, &c->tape.ops, &c->tape.op_count, sizeof *op);
     if (!op)
         return;
     *op = d->op;
     op->first_operand = c->tape.operand_count;
     for (int i = 0; i < op->operand_count; i++) {
-        bt_operand *operand = BT_PUSH(&c->arena, c->tape.operands, c->tape.operand_count);
+        bt_operand *operand = extend(c, &c->tape.operands, &c->tape.operand_count, sizeof *operand);
         if (operand)
             *operand = d->operands[i];
     }
@@ -396,14 +415,11 @@ static bool index_messages(compiler *c, int passes)
     return !c->arena.failed;
 }
 
-static bool keep_tape(bt_tape *out, const bt_tape *tape, bt_arena *arena)
+static void *move_to(bt_arena *arena, void *items, int count, size_t size)
 {
-    *out = *tape;
-    out->ops = bt_arena_copy(arena, tape->ops, tape->op_count, sizeof(bt_op));
-    out->operands = bt_arena_copy(arena, tape->operands, tape->operand_count, sizeof(bt_operand));
-    out->buffers = bt_arena_copy(arena, tape->buffers, tape->buffer_count, sizeof(bt_tape_buffer));
-    out->messages = bt_arena_copy(arena, tape->messages, tape->message_count, sizeof(bt_message));
-    return !arena->failed;
+    void *copy = bt_arena_copy(arena, items, (size_t)count, size);
+    free(items);
+    return copy;
 }
 
 baton_status bt_tape_compile(bt_tape *out, const bt_placement *placement, const bt_workload *work,
@@ -412,12 +428,16 @@ baton_status bt_tape_compile(bt_tape *out, const bt_placement *placement, const 
     compiler c = {.placement = placement, .model = placement->model, .work = work, .rank = rank};
     const bt_program *program = &placement->plan->programs[rank];
     baton_status status = bt_list_messages(&c.tape.messages, &c.tape.message_count, placement, work,
-                                           rank, &c.arena, err);
+                                           rank, arena, err);
     if (status == BATON_OK && prepare_holdings(&c) && index_messages(&c, program->pass_count))
         compile_program(&c, program);
-    if (status == BATON_OK &&
-        (c.arena.failed || !bt_tape_place_buffers(&c.tape) || !keep_tape(out, &c.tape, arena)))
-        status = bt_fail_memory(err);
+    bool compiled = !c.arena.failed;
     bt_arena_free(&c.arena);
-    return status;
+    compiled = compiled && bt_tape_place_buffers(&c.tape);
+
+    *out = c.tape;
+    out->ops = move_to(arena, out->ops, out->op_count, sizeof(bt_op));
+    out->operands = move_to(arena, out->operands, out->operand_count, sizeof(bt_operand));
+    out->buffers = move_to(arena, out->buffers, out->buffer_count, sizeof(bt_tape_buffer));
+    return status == BATON_OK && (!compiled || arena->failed) ? bt_fail_memory(err) : status;
 }

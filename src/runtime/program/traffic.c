@@ -210,7 +210,7 @@ baton_status bt_list_messages(bt_message **out, int *count, const bt_placement *
 {
     pass_graph graph = {.placement = placement};
     baton_status status = BATON_OK;
-    *out = NULL;
+    *out = BT_NEW(arena, bt_message, 0);
     *count = 0;
     if (number_passes(&graph)) {
         add_routes(&graph, work);

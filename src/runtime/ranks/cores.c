@@ -19,6 +19,19 @@ struct bt_cores {
     bool bound;
 };
 
+/* Under $OMP_PROC_BIND, OpenMP has already narrowed the process to the first of its places. */
+static void add_openmp_places(hwloc_bitmap_t set)
+{
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int cpus[CPU_SETSIZE], count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE)
+            continue;
+        omp_get_place_proc_ids(place, cpus);
+        for (int i = 0; i < count; i++)
+            hwloc_bitmap_set(set, (unsigned)cpus[i]);
+    }
+}
+
 baton_status bt_cores_open(bt_cores **out, cpu_set_t *allowed, baton_error *err)
 {
     bt_cores *cores = *out = calloc(1, sizeof *cores);
@@ -35,6 +48,7 @@ baton_status bt_cores_open(bt_cores **out, cpu_set_t *allowed, baton_error *err)
     cores->depth = hwloc_get_type_or_below_depth(cores->topology, HWLOC_OBJ_CORE);
     if (hwloc_get_cpubind(cores->topology, cores->allowed, HWLOC_CPUBIND_PROCESS) != 0)
         hwloc_bitmap_copy(cores->allowed, hwloc_topology_get_allowed_cpuset(cores->topology));
+    add_openmp_places(cores->allowed);
     hwloc_cpuset_to_glibc_sched_affinity(cores->topology, cores->allowed, allowed, sizeof *allowed);
     return BATON_OK;
 }

@@ -241,14 +241,18 @@ static void check_on_peer(bt_transport *transport, int rank, double since, const
 static baton_status wait_until(bt_transport *transport, bt_transport_task *awaited, void *context,
                                const char *what, baton_error *err)
 {
-    double start = bt_now(), since = start;
+    double start = bt_now(), since = start, last_turn = start;
     for (int last_peer = BT_TASK_FINISHED;;) {
         pthread_mutex_lock(&transport->lock);
         poll_locked(transport);
         int peer = awaited(context);
-        if (peer != last_peer)
-            since = bt_now();
+        /* After a pause of its own, as when the whole job was suspended, it starts counting anew.
+         */
+        double now = bt_now();
+        if (peer != last_peer || now - last_turn > transport->timeout_seconds / 2)
+            since = now;
         last_peer = peer;
+        last_turn = now;
         if (peer >= 0 && !transport->failed)
             check_on_peer(transport, peer, since, what);
         pthread_mutex_unlock(&transport->lock);

@@ -228,6 +228,8 @@ bool bt_shards_create(bt_shards *out, const bt_placement *placement, int rank, b
 {
     const baton_model *model = placement->model;
     *out = (bt_shards){
+        .groups = BT_NEW(arena, bt_group, 0),
+        .spans = BT_NEW(arena, bt_span, 0),
         .params = BT_NEW(arena, bt_param_place, model->param_count),
         .term_of_slot = BT_NEW(arena, int, (size_t)model->layer_count *BT_MAX_WEIGHTS),
     };

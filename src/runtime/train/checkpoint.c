@@ -1,8 +1,10 @@
 #include "runtime/train/checkpoint.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/random.h"
@@ -35,11 +37,12 @@ static int64_t newest_before(const char *folder, int64_t limit)
     int64_t newest = NO_STEP;
     DIR *listing = opendir(folder);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        char *end;
+        char path[PATH_MAX];
         if (!bt_starts_with(entry->d_name, "step-"))
             continue;
-        int64_t step = strtoll(entry->d_name + strlen("step-"), &end, 10);
-        if (!*end && step < limit && step > newest)
+        int64_t step = strtoll(entry->d_name + strlen("step-"), NULL, 10);
+        if (step < limit && step > newest &&
+            strcmp(step_path(path, "", step, "") + 1, entry->d_name) == 0)
             newest = step;
     }
     if (listing)
@@ -79,20 +82,19 @@ static baton_status write_manifest(const char *checkpoint, const bt_progress *pr
 }
 
 /* An old checkpoint loses its name first, so that a crash leaves no half of one. */
-static baton_status remove_old(const char *folder, const char *unfinished, int keep,
-                               baton_error *err)
+static void remove_old(const char *folder, int keep, const baton_team *team)
 {
-    baton_status status = BATON_OK;
-    for (int64_t step = newest_before(folder, INT64_MAX); status == BATON_OK && step != NO_STEP;
+    for (int64_t step = newest_before(folder, INT64_MAX); step != NO_STEP;
          step = newest_before(folder, step)) {
-        char path[PATH_MAX];
+        char path[PATH_MAX], unfinished[PATH_MAX], doomed[PATH_MAX];
+        baton_error err;
         if (keep-- > 0)
             continue;
-        status = bt_rename(step_path(path, folder, step, ""), unfinished, err);
-        if (status == BATON_OK)
-            status = bt_remove_tree(unfinished, err);
+        step_path(doomed, bt_path_join(unfinished, folder, unfinished_name), step, "old-");
+        if (bt_rename(step_path(path, folder, step, ""), doomed, &err) != BATON_OK ||
+            bt_remove_tree(doomed, &err) != BATON_OK)
+            bt_team_log(team, "warning: cannot remove %s: %s", path, err.message);
     }
-    return status;
 }
 
 static baton_status write_parts(uint64_t *checksums, const char *unfinished, bt_engine *engine,
@@ -130,7 +132,7 @@ baton_status bt_checkpoint_save(const char *folder, const bt_progress *progress,
         if (status == BATON_OK)
             status = bt_rename(unfinished, step_path(path, folder, progress->step, ""), err);
         if (status == BATON_OK)
-            status = remove_old(folder, unfinished, keep, err);
+            remove_old(folder, keep, team);
         bt_remove_tree(bt_path_join(path, folder, unfinished_name), NULL);
     }
     free(checksums);
@@ -183,6 +185,17 @@ static baton_status verify_parts(const bt_checkpoint *checkpoint, const baton_te
     return status;
 }
 
+/* A file that may not be read says nothing of damage, and falling back would throw steps away. */
+static baton_status check_readable(const char *checkpoint, baton_error *err)
+{
+    char path[PATH_MAX];
+    bt_path_join(path, checkpoint, manifest_name);
+    for (int part = 0; access(path, R_OK) == 0; part++)
+        part_path(path, checkpoint, part);
+    return errno == ENOENT || errno == ENOTDIR ? BATON_OK
+                                               : bt_fail_errno(err, BATON_ESYSTEM, path, "read");
+}
+
 baton_status bt_checkpoint_find(bt_checkpoint *out, const char *folder, baton_team *team,
                                 baton_error *err)
 {
@@ -200,6 +213,9 @@ baton_status bt_checkpoint_find(bt_checkpoint *out, const char *folder, baton_te
 
         bool is_foreign = false;
         step_path(out->path, folder, step, "");
+        status = baton_team_agree(team, check_readable(out->path, err), err);
+        if (status != BATON_OK)
+            return status;
         status = read_manifest(out, step, &is_foreign, &damage);
         if (status == BATON_OK)
             status = verify_parts(out, team, &damage);

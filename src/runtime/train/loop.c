@@ -170,7 +170,9 @@ static baton_status save_model(baton_trainer *trainer, baton_error *err)
         return BATON_OK;
     double start = bt_now();
     bt_path_join(path, trainer->options.out, trainer->model->is_adapted ? "adapter" : "model");
-    baton_status status = bt_engine_save(trainer->engine, path, err);
+    baton_status status = bt_check_weights(trainer->engine, trainer->progress.step, err);
+    if (status == BATON_OK)
+        status = bt_engine_save(trainer->engine, path, err);
     trainer->all_save_seconds += bt_now() - start;
     trainer->has_saved_model = true;
     if (status == BATON_OK)
@@ -253,6 +255,8 @@ static baton_status save_checkpoint(baton_trainer *trainer, baton_error *err)
     baton_status status =
         baton_team_agree(trainer->team, bt_run_folder_sync(&trainer->folder, err), err);
     if (status == BATON_OK)
+        status = bt_check_weights(trainer->engine, trainer->progress.step, err);
+    if (status == BATON_OK)
         status =
             bt_checkpoint_save(trainer->checkpoints, &trainer->progress, options->keep_checkpoints,
                                trainer->engine, trainer->optimizer, err);
@@ -295,7 +299,8 @@ static baton_status finish_step(baton_trainer *trainer, baton_error *err)
         return counted != BATON_OK ? counted : baton_team_agree(trainer->team, status, err);
     if (trainer->progress.step < trainer->options.steps)
         trainer->stopped_by = all.stop ? "request" : all.out_of_time ? "time limit" : NULL;
-    return all.checkpoint ? save_checkpoint(trainer, err) : BATON_OK;
+    bool is_last = trainer->stopped_by || trainer->progress.step == trainer->options.steps;
+    return all.checkpoint && !is_last ? save_checkpoint(trainer, err) : BATON_OK;
 }
 
 /* Leaves out a higher peak from planning, and the pages of mapped data that it has read since. */
@@ -313,7 +318,9 @@ static baton_status close_accounts(baton_trainer *trainer, baton_error *err)
     baton_status status = bt_team_gather(team, trainer->accounts, sizeof *trainer->accounts, err);
     if (status == BATON_OK && team->rank == 0)
         bt_warn_of_straggler(trainer);
-    if (status == BATON_OK && trainer->folder.held) {
+    bool adds_nothing = trainer->timed_steps == 0 && trainer->folder.held &&
+                        bt_run_folder_is_finished(&trainer->folder);
+    if (status == BATON_OK && trainer->folder.held && !adds_nothing) {
         char path[PATH_MAX];
         json_t *summary = bt_summary_to_json(trainer);
         status =
@@ -338,9 +345,12 @@ baton_status baton_trainer_run(baton_trainer *trainer, baton_error *err)
         if (status == BATON_OK)
             status = finish_step(trainer, err);
     }
-    if (status == BATON_OK)
-        status = save_checkpoint(trainer, err);
-    if (status == BATON_OK)
-        status = save_model(trainer, err);
-    return status == BATON_OK ? close_accounts(trainer, err) : status;
+    if (status != BATON_OK)
+        return status;
+    /* The model is smaller than a checkpoint, and may still fit where that does not. */
+    status = save_checkpoint(trainer, err);
+    baton_status saved = save_model(trainer, status == BATON_OK ? err : NULL);
+    if (status != BATON_OK || saved != BATON_OK)
+        return status != BATON_OK ? status : saved;
+    return close_accounts(trainer, err);
 }

@@ -24,9 +24,15 @@ static bool holds(const bt_run_folder *folder, const char *name)
     return bt_path_exists(bt_path_join(path, folder->path, name));
 }
 
-bool bt_run_folder_has_result(const bt_run_folder *folder)
+static bool has_result(const bt_run_folder *folder)
 {
     return holds(folder, "model") || holds(folder, "adapter");
+}
+
+/* A run that was killed between saving its result and its summary may start again. */
+bool bt_run_folder_is_finished(const bt_run_folder *folder)
+{
+    return has_result(folder) && (holds(folder, "summary.json") || !holds(folder, "plan.json"));
 }
 
 /* The kernel drops the lock when its holder dies, so there is never a stale one to remove. A job
@@ -55,7 +61,7 @@ static void remove_leftovers(const char *folder)
         const char *name = entry->d_name;
         if (bt_starts_with(name, ".shared-") ||
             (bt_ends_with(name, ".tmp") &&
-             (bt_starts_with(name, "model.") || bt_starts_with(name, "adapter.") ||
+             (bt_starts_with(name, "model.") || bt_starts_with(name, "adapter") ||
               strstr(name, ".json."))))
             bt_remove_tree(bt_path_join(path, folder, name), NULL);
     }
@@ -69,14 +75,16 @@ static baton_status claim(bt_run_folder *folder, bool resumes, baton_error *err)
     if (status == BATON_OK)
         status = take_lock(folder, err);
     if (status == BATON_OK && !resumes &&
-        (bt_run_folder_has_result(folder) || holds(folder, log_names[BT_LOG_METRICS]) ||
+        (has_result(folder) || holds(folder, log_names[BT_LOG_METRICS]) ||
          holds(folder, "checkpoints")))
         return bt_fail_input(err,
                              "%s: holds an earlier run; add --resume to go on with it, or choose "
                              "another folder",
                              folder->path);
-    if (status == BATON_OK && resumes)
-        remove_leftovers(folder->path);
+    static const char *const written[] = {".", "model", "adapter"};
+    char path[PATH_MAX];
+    for (int i = 0; status == BATON_OK && resumes && i < BT_COUNT(written); i++)
+        remove_leftovers(bt_path_join(path, folder->path, written[i]));
     return status;
 }
 

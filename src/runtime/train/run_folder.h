@@ -21,7 +21,7 @@ baton_status bt_run_folder_open(bt_run_folder *out, baton_team *team, const char
 void bt_run_folder_close(bt_run_folder *folder);
 
 /* Whether it holds the model or adapter of a run that came to its end. */
-bool bt_run_folder_has_result(const bt_run_folder *folder);
+bool bt_run_folder_is_finished(const bt_run_folder *folder);
 
 /* Drops the lines after `step` from the logs. */
 baton_status bt_run_folder_rewind(bt_run_folder *folder, int64_t step, baton_error *err);

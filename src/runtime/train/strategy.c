@@ -15,6 +15,8 @@ enum { MEASURED_TOKENS = 4096, MEASURED_SAMPLES = 1024 };
 /* What a rank takes for gradients on their way and for writing files, unless the model is smaller.
  */
 #define BUFFER_BYTES 8e6
+/* Of a tape, for each layer and micro-batch. It counts only where there are thousands. */
+#define TAPE_BYTES 360
 
 /* Rank 0 has the plan, and `status` says whether it got one. */
 static baton_status share_plan(bt_strategy *strategy, baton_team *team, baton_status status,
@@ -99,11 +101,33 @@ baton_status bt_strategy_read(bt_strategy *strategy, baton_team *team, const bat
     return status;
 }
 
-/* The other ranks on rank 0's machine measure too, and drop their results: in training they will
- * compete for its caches and memory just the same. */
+static double heaviest_node_bytes(const baton_model *model)
+{
+    double heaviest = 0, bytes = 0;
+    for (int i = 0; i < model->layer_count; i++) {
+        const bt_layer *layer = &model->layers[i].layer;
+        if (model->nodes[model->layers[i].node].first_layer == i)
+            bytes = 0;
+        for (int slot = 0; slot < layer->weight_count; slot++)
+            bytes += (double)bt_shape_elements(&layer->weights[slot].shape) * BT_ELEMENT_BYTES;
+        heaviest = fmax(heaviest, bytes);
+    }
+    return heaviest;
+}
+
+static bool keeps_company(const baton_team *team, const baton_model *model, double machine_room)
+{
+    enum { WITH_GRADIENTS_AND_SLACK = 4 };
+    const bt_member *own = &team->members[team->rank];
+    return own->machine == team->members[0].machine && !own->share.shared &&
+           WITH_GRADIENTS_AND_SLACK * heaviest_node_bytes(model) * (team->rank + 1) < machine_room;
+}
+
+/* Where memory allows, the other ranks on rank 0's machine measure too, and drop their results: in
+ * training they will compete for its caches and memory just the same. */
 static baton_status get_profile(bt_strategy *strategy, double *unit_flops, baton_team *team,
                                 const baton_model *model, const baton_measure_options *measuring,
-                                baton_error *err)
+                                double machine_room, baton_error *err)
 {
     uint64_t key = bt_profile_key(team, model, measuring);
     double flops_now = *unit_flops;
@@ -114,10 +138,11 @@ static baton_status get_profile(bt_strategy *strategy, double *unit_flops, baton
     if (status != BATON_OK || recalled)
         return status;
 
-    const bt_member *own = &team->members[team->rank];
     bt_team_log(team, "measuring the model's layers");
-    if (team->rank == 0 || (own->machine == team->members[0].machine && !own->share.shared))
+    if (team->rank == 0)
         status = baton_profile_measure(&strategy->profile, team, model, measuring, err);
+    else if (keeps_company(team, model, machine_room))
+        baton_profile_measure(&strategy->profile, team, model, measuring, NULL);
     *unit_flops = flops_now;
     if (status == BATON_OK && team->rank == 0)
         bt_remember_profile(key, strategy->profile, flops_now);
@@ -160,12 +185,16 @@ static baton_status describe_cluster(bt_strategy *strategy, const baton_team *te
 /* The search itself uses up address space on this rank, so its plan is checked against what is left
  * afterwards, and a search may have to be repeated. */
 static baton_status plan_on_first_rank(bt_strategy *strategy, const baton_team *team,
-                                       bt_reading *readings, double unit_flops,
-                                       const baton_train_options *options, baton_error *err)
+                                       const baton_model *model, bt_reading *readings,
+                                       double unit_flops, const baton_train_options *options,
+                                       baton_error *err)
 {
     enum { SEARCHES = 3 };
     double limit = options->memory_limit;
     double buffers = fmin(BUFFER_BYTES, bt_profile_parameter_bytes(strategy->profile));
+    if (options->micro_batch)
+        buffers += (double)options->global_batch / options->micro_batch * model->layer_count *
+                   TAPE_BYTES / team->size;
     baton_status status = describe_cluster(strategy, team, readings, unit_flops, limit, err);
     strategy->profile->device_overhead_bytes = readings[0].resident_bytes + buffers;
     for (int left = options->plan ? 1 : SEARCHES; status == BATON_OK; left--) {
@@ -202,25 +231,39 @@ baton_status bt_strategy_settle(bt_strategy *strategy, baton_team *team, const b
         if (team->rank == 0)
             bt_steady_readings(readings, team);
         double unit_flops = readings[0].flops;
-        status = get_profile(strategy, &unit_flops, team, model, &measuring, err);
+        status = get_profile(strategy, &unit_flops, team, model, &measuring,
+                             readings[0].machine_room, err);
         if (status == BATON_OK && team->rank == 0)
-            status = plan_on_first_rank(strategy, team, readings, unit_flops, options, err);
+            status = plan_on_first_rank(strategy, team, model, readings, unit_flops, options, err);
         status = share_plan(strategy, team, status, err);
     }
     free(readings);
     return status;
 }
 
-baton_status bt_strategy_save(const bt_strategy *strategy, const char *folder, baton_error *err)
+/* Moves a file of the user's out of the way. */
+static const char *make_room(char path[PATH_MAX], const char *folder, const char *name,
+                             bool is_new_run)
+{
+    char aside[PATH_MAX];
+    bt_format(aside, sizeof aside, "%s.orig", bt_path_join(path, folder, name));
+    if (is_new_run && bt_path_exists(path) && !bt_path_exists(aside))
+        bt_rename(path, aside, NULL);
+    return path;
+}
+
+baton_status bt_strategy_save(const bt_strategy *strategy, const char *folder, bool is_new_run,
+                              baton_error *err)
 {
     char path[PATH_MAX];
-    baton_status status =
-        baton_profile_save(strategy->profile, bt_path_join(path, folder, "profile.json"), err);
+    baton_status status = baton_profile_save(
+        strategy->profile, make_room(path, folder, "profile.json", is_new_run), err);
+    if (status == BATON_OK)
+        status = baton_cluster_save(strategy->cluster,
+                                    make_room(path, folder, "cluster.json", is_new_run), err);
     if (status == BATON_OK)
         status =
-            baton_cluster_save(strategy->cluster, bt_path_join(path, folder, "cluster.json"), err);
-    if (status == BATON_OK)
-        status = baton_plan_save(strategy->plan, bt_path_join(path, folder, "plan.json"), err);
+            baton_plan_save(strategy->plan, make_room(path, folder, "plan.json", is_new_run), err);
     return status;
 }
 

@@ -25,8 +25,10 @@ baton_status bt_strategy_settle(bt_strategy *strategy, baton_team *team, const b
                                 const baton_train_options *options, int typical_length,
                                 baton_error *err);
 
-/* Writes plan.json, profile.json and cluster.json. For rank 0. */
-baton_status bt_strategy_save(const bt_strategy *strategy, const char *folder, baton_error *err);
+/* Writes plan.json, profile.json and cluster.json; a new run renames those that are there. For rank
+ * 0. */
+baton_status bt_strategy_save(const bt_strategy *strategy, const char *folder, bool is_new_run,
+                              baton_error *err);
 
 void bt_strategy_free(bt_strategy *strategy);
 

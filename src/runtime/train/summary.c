@@ -12,7 +12,7 @@
  * least this share of a step. Shorter steps are all noise. */
 #define STRAGGLER_FACTOR 1.3
 #define STRAGGLER_SHARE 0.15
-#define SHORTEST_JUDGED_SECONDS 0.2
+#define SHORTEST_JUDGED_SECONDS 0.01
 
 typedef struct {
     int rank; /* -1 if there is none */
@@ -54,7 +54,7 @@ static straggler find_straggler(const baton_trainer *trainer)
     }
     bt_timeline_free(&timeline);
     slowest.factor /= quickest;
-    if (!(slowest.factor > STRAGGLER_FACTOR) || trainer->timed_seconds < SHORTEST_JUDGED_SECONDS)
+    if (!(slowest.factor > STRAGGLER_FACTOR) || median_step(trainer) < SHORTEST_JUDGED_SECONDS)
         slowest.rank = -1;
     return slowest;
 }

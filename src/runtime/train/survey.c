@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "kernels/vector.h"
 #include "model/stats.h"
 #include "runtime/engine_state.h"
 
@@ -82,6 +83,24 @@ baton_status bt_survey_line(bt_buffer *out, bt_engine *engine, int64_t step, bat
     }
     free(stats);
     return status;
+}
+
+baton_status bt_check_weights(bt_engine *engine, int64_t step, baton_error *err)
+{
+    const bt_shards *shards = &engine->shards;
+    baton_status status = BATON_OK;
+    for (int s = 0; status == BATON_OK && s < shards->span_count; s++) {
+        const bt_span *span = &shards->spans[s];
+        const bt_param *param = &engine->model->params[span->param];
+        const float *weights = bt_engine_local(engine, span->param, BT_WEIGHTS);
+        if (param->trainable && shards->pieces[span->piece].owner == engine->team->rank &&
+            !isfinite(bt_vector_sum_squares(weights + span->first, span->count)))
+            status = bt_fail(err, BATON_ENUMERIC,
+                             "step %" PRId64
+                             ": its update left the weight %s not finite, so it was not saved",
+                             step, param->name);
+    }
+    return baton_team_agree(engine->team, status, err);
 }
 
 /* A bad weight spoils what comes after it, and a bad gradient what comes before. */

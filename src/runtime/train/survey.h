@@ -7,6 +7,9 @@
 /* Collective. Gives rank 0 the line for stats.jsonl. The gradients are those before clipping. */
 baton_status bt_survey_line(bt_buffer *out, bt_engine *engine, int64_t step, baton_error *err);
 
+/* Collective. Fails if an update has left a weight that is not finite. */
+baton_status bt_check_weights(bt_engine *engine, int64_t step, baton_error *err);
+
 /* Collective. Always fails, naming the step and the tensor that a loss or norm which is not finite
  * goes back to. */
 baton_status bt_blame_non_finite(bt_engine *engine, int64_t step, double loss, baton_error *err);

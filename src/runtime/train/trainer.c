@@ -153,10 +153,14 @@ static baton_status accept_checkpoint(baton_trainer *trainer, const bt_checkpoin
     bt_settings_compare(changes, sizeof changes, saved->settings, trainer->progress.settings, "was",
                         "and is now");
     if (changes[0] && !trainer->options.allow_changes)
-        return bt_fail_input(err,
-                             "%s: resuming would change the result: %s. Add --allow-changes if "
-                             "that is meant",
-                             checkpoint->path, changes);
+        return bt_fail_input(
+            err, "%s: resuming would change the result: %s%s. Add --allow-changes if that is meant",
+            checkpoint->path, changes,
+            strstr(changes, "first_weights was")
+                ? " (give the --model and --adapter that the run began with)"
+            : strstr(changes, "model was")
+                ? " (its config, --seq-len, the LoRA flags or --freeze differ)"
+                : "");
     if (changes[0])
         bt_team_log(trainer->team, "warning: settings have changed: %s", changes);
     if (saved->step > trainer->options.steps)
@@ -182,7 +186,7 @@ static baton_status open_folder(baton_trainer *trainer, bt_checkpoint *checkpoin
         return status;
     if (checkpoint->manifest)
         return accept_checkpoint(trainer, checkpoint, err);
-    if (team->rank == 0 && bt_run_folder_has_result(&trainer->folder))
+    if (team->rank == 0 && bt_run_folder_is_finished(&trainer->folder))
         status = bt_fail_input(err, "%s: holds a finished run, but no checkpoint to resume",
                                options->out);
     else
@@ -217,6 +221,19 @@ static baton_status fit_model_to_data(baton_trainer *trainer, baton_error *err)
     if (status == BATON_OK)
         trainer->model = trainer->shortened;
     return baton_team_agree(trainer->team, status, err);
+}
+
+static void warn_of_random_base(const baton_trainer *trainer)
+{
+    const baton_model *model = trainer->model;
+    for (int param = 0; param < model->param_count; param++)
+        if (!model->params[param].trainable && model->params[param].stored)
+            return;
+    if (model->is_adapted)
+        bt_team_log(trainer->team,
+                    "warning: %s has no weights, so the adapter will fit only the random ones of "
+                    "seed %" PRIu64,
+                    model->source, trainer->options.seed);
 }
 
 static void log_plan(const baton_trainer *trainer)
@@ -268,8 +285,9 @@ static baton_status begin_in_folder(baton_trainer *trainer, const bt_checkpoint 
                                     trainer->optimizer, err);
     if (status == BATON_OK)
         status = bt_run_folder_rewind(&trainer->folder, trainer->progress.step, err);
-    if (status == BATON_OK && trainer->folder.held)
-        status = bt_strategy_save(&trainer->strategy, trainer->options.out, err);
+    if (status == BATON_OK && trainer->folder.held && trainer->first_step < trainer->options.steps)
+        status = bt_strategy_save(&trainer->strategy, trainer->options.out,
+                                  !trainer->options.resume, err);
     return baton_team_agree(trainer->team, status, err);
 }
 
@@ -281,6 +299,7 @@ static baton_status set_up(baton_trainer *trainer, baton_error *err)
         status = open_folder(trainer, &checkpoint, err);
     if (status == BATON_OK) {
         bt_team_introduce(trainer->team);
+        warn_of_random_base(trainer);
         status = fit_model_to_data(trainer, err);
     }
     if (status == BATON_OK)

@@ -1,6 +1,7 @@
 #include "training/job.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,13 +19,38 @@ const cli_flag cli_team_flags[] = {
     {0},
 };
 
-int cli_job_join(void)
+static void give_up(int number)
 {
+    static const char message[] =
+        "baton: the ranks did not all meet within the timeout: one is dead, stopped or "
+        "unreachable. "
+        "If hosts have several networks, name one: mpirun --mca btl_tcp_if_include eth0\n";
+    (void)number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_FAILURE);
+}
+
+/* MPI's own start and end would wait for ever. Launching alone may take some seconds. */
+static void limit_wait(void)
+{
+    enum { SHORTEST_LIMIT = 20 };
+    signal(SIGALRM, give_up);
+    alarm((unsigned)fmin(fmax(timeout_seconds, SHORTEST_LIMIT), INT32_MAX));
+}
+
+int cli_job_join(const cli_command *command, const void *arguments)
+{
+    for (const cli_group *group = command->groups; arguments && group->flags; group++)
+        if (group->flags == cli_team_flags)
+            timeout_seconds =
+                ((const baton_team_options *)((const char *)arguments + group->offset))
+                    ->timeout_seconds;
     static const char *const launcher_marks[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"};
     for (size_t i = 0; i < sizeof launcher_marks / sizeof *launcher_marks; i++)
         has_mpi |= getenv(launcher_marks[i]) != NULL;
     int rank = 0, level;
     if (has_mpi) {
+        limit_wait();
         MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     }
@@ -65,8 +91,7 @@ void cli_job_leave(baton_status status, const baton_error *err)
         meet(status, &own);
     baton_team_free(team);
     if (has_mpi) {
-        /* MPI_Finalize would wait for ever for a rank that is lost at the last moment. */
-        alarm((unsigned)fmin(ceil(timeout_seconds), UINT16_MAX));
+        limit_wait();
         MPI_Finalize();
     }
 }
@@ -82,10 +107,11 @@ baton_status cli_job_team(baton_team **out, const baton_team_options *options, b
 {
     baton_team_options logged = *options;
     logged.log = log_to_stderr;
-    timeout_seconds = options->timeout_seconds;
+
     baton_status status = meet(BATON_OK, err);
     if (status == BATON_OK)
         status = baton_team_create(&team, has_mpi ? MPI_COMM_WORLD : MPI_COMM_NULL, &logged, err);
+    alarm(0);
     *out = team;
     return status;
 }

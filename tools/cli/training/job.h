@@ -6,7 +6,7 @@
 #include "cli.h"
 
 /* For cli_command's `join` and `leave`. MPI starts only under a launcher. */
-int cli_job_join(void);
+int cli_job_join(const cli_command *command, const void *arguments);
 void cli_job_leave(baton_status status, const baton_error *err);
 
 /* These fill a baton_team_options. */

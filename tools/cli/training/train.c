@@ -120,13 +120,13 @@ static void catch_signals(void)
     sigaction(SIGINT, &action, NULL);
 }
 
-static int join(void)
+static int join(const cli_command *command, const void *memory)
 {
     /* Slurm's warning may come while the job still starts up. A size limit is then a write error.
      */
     signal(SIGUSR1, note_signal);
     signal(SIGXFSZ, SIG_IGN);
-    return cli_job_join();
+    return cli_job_join(command, memory);
 }
 
 static bool on_step(void *context, const baton_step *step)
