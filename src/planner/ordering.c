@@ -100,9 +100,7 @@ static result narrow_window(trial *t, result best)
 
 static bool has_shape(const bt_pipeline *p, bt_shape shape)
 {
-    int groups = 0;
-    for (int s = 0; s < p->stage_count; s++)
-        groups += p->stages[s].group == s;
+    int groups = bt_count_groups(p);
     return shape == BT_SHAPE_LINE
                ? bt_follows_shape(p, shape)
                : groups > 1 && groups < p->stage_count && bt_follows_shape(p, shape);
@@ -146,7 +144,7 @@ int bt_shape_group(bt_shape shape, int stage, int groups)
 
 bool bt_follows_shape(const bt_pipeline *p, bt_shape shape)
 {
-    int groups = 0;
+    int groups = 1;
     while (groups < p->stage_count && p->stages[groups].group == groups)
         groups++;
     if (shape == BT_SHAPE_LINE && groups < p->stage_count)

@@ -187,7 +187,7 @@ static double follow_keys(bt_simulation *sim, int device, double now)
 {
     choice next = lowest_key(&sim->memory->workers[device], BT_F, BT_I);
     double ready = ready_time(next);
-    return ready > now ? ready : take_head(sim, device, next.lane, next.phase, now);
+    return !next.lane || ready > now ? ready : take_head(sim, device, next.lane, next.phase, now);
 }
 
 static inline bool fits(const bt_worker *worker, const bt_lane *lane)
@@ -236,7 +236,7 @@ static double follow_pattern(bt_simulation *sim, int device, double now)
     double ready = ready_time(next);
     if (filler.lane && (!next.lane || (next.phase == BT_F && !fits(worker, next.lane))))
         return take_and_announce(sim, device, filler, now);
-    if (ready <= now)
+    if (next.lane && ready <= now)
         return take_and_announce(sim, device, next, now);
     if (!filler.lane)
         return ready;

@@ -33,6 +33,14 @@ bool bt_pipeline_init(bt_pipeline *p, const bt_problem *problem)
     return !p->arena.failed;
 }
 
+int bt_count_groups(const bt_pipeline *p)
+{
+    int groups = 1;
+    for (int s = 1; s < p->stage_count; s++)
+        groups += p->stages[s].group == s;
+    return groups;
+}
+
 int bt_pipeline_stage_at(const bt_pipeline *p, int position)
 {
     int low = 0, high = p->stage_count - 1;

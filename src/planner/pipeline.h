@@ -136,6 +136,9 @@ bool bt_reserve(bt_arena *arena, void *items, int *capacity, int count, size_t s
 #define BT_RESERVE(arena, items, capacity, count)                                                  \
     bt_reserve(arena, &(items), &(capacity), count, sizeof(__typeof__(*(items))))
 
+/* The number of different sets of devices among the stages. */
+int bt_count_groups(const bt_pipeline *pipeline);
+
 /* The stage that holds a position. */
 int bt_pipeline_stage_at(const bt_pipeline *pipeline, int position);
 

@@ -95,10 +95,9 @@ static void append_pass(void *context, const bt_event *event)
         return;
     const program_writer *writer = context;
     bt_program *program = &writer->programs[event->device];
-    bt_pass pass = event->pass,
-            *last = program->pass_count ? &program->passes[program->pass_count - 1] : NULL;
+    bt_pass pass = event->pass, *last = &program->passes[BT_MAX(program->pass_count - 1, 0)];
     /* An I that no other device waits for is one pass with a W that follows it at once. */
-    if (last && pass.kind == BT_BACKWARD_WEIGHT && last->kind == BT_BACKWARD_INPUT &&
+    if (pass.kind == BT_BACKWARD_WEIGHT && last->kind == BT_BACKWARD_INPUT &&
         last->stage == pass.stage && last->micro_batch == pass.micro_batch &&
         !returns_gradient(writer->pipeline, &writer->pipeline->stages[pass.stage]))
         last->kind = BT_BACKWARD;

@@ -46,10 +46,10 @@ static void set_gpipe_keys(bt_pipeline *p)
 /* Micro-batches advance in rounds of one for each group of devices, as in Megatron-LM. */
 static void set_interleaved_keys(bt_pipeline *p)
 {
-    int stages = p->stage_count, groups = 0;
+    int stages = p->stage_count, groups = bt_count_groups(p);
     p->tick_lanes = p->stages[0].ring.width;
     for (int s = 0; s < stages; s++) {
-        groups += p->stages[s].group == s;
+
         p->tick_lanes = BT_MIN(p->tick_lanes, p->stages[s].ring.width);
         set_fixed(&p->stages[s], s, 2 * (stages - 1) - s + 0.5);
     }

@@ -163,8 +163,9 @@ static bool reseat(const mover *m, int s)
 {
     int devices = m->space->device_count, first = seat_of(m, s), width = m->stages[s].width;
     int how = bt_roll(m->dice, 5), other = bt_roll(m->dice, *m->count);
-    if (how == 0)
-        other = BT_MAX(0, BT_MIN(*m->count - 1, s + roll_step(m, 1)));
+    int neighbour = s + roll_step(m, 1);
+    if (how == 0 && neighbour >= 0 && neighbour < *m->count)
+        other = neighbour;
     if (how <= 1)
         return set_seats(m, s, seat_of(m, other), seat_of(m, other) + m->stages[other].width);
     if (how == 2) {
@@ -172,7 +173,8 @@ static bool reseat(const mover *m, int s)
             part = bt_roll(m->dice, parts);
         return set_seats(m, s, first + width * part / parts, first + width * (part + 1) / parts);
     }
-    width = BT_MIN(devices, width << (how == 3 ? 1 + bt_roll(m->dice, 3) : 0));
+    width <<= how == 3 ? 1 + bt_roll(m->dice, 3) : 0;
+    width = BT_MIN(devices, width);
     first = (how == 3 ? first : bt_roll(m->dice, devices)) / width * width;
     return set_seats(m, s, first, BT_MIN(first + width, devices));
 }

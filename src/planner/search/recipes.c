@@ -92,8 +92,9 @@ static double typical_work(const bt_terrain *terrain)
 /* Group counts worth trying on this many devices: all small ones, and the divisors. */
 static int list_group_counts(int counts[MAX_CHOICES], int devices, int most, int small)
 {
-    int count = 0;
-    for (int groups = 1; groups <= BT_MIN(devices, most) && count < MAX_CHOICES - 1; groups++)
+    int count = 1;
+    counts[0] = 1;
+    for (int groups = 2; groups <= BT_MIN(devices, most) && count < MAX_CHOICES - 1; groups++)
         if (groups <= small || devices % groups == 0)
             counts[count++] = groups;
     if (counts[count - 1] < BT_MIN(devices, most))

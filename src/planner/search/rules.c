@@ -86,14 +86,6 @@ baton_status bt_rules_init(bt_rules *out, bt_arena *arena, const bt_problem *pro
     return status == BATON_OK ? read_forced_cuts(out, arena, err) : status;
 }
 
-static int count_groups(const bt_pipeline *p)
-{
-    int groups = 0;
-    for (int s = 0; s < p->stage_count; s++)
-        groups += p->stages[s].group == s;
-    return groups;
-}
-
 static bool meets_options(const bt_rules *rules, const bt_pipeline *p)
 {
     const baton_plan_options *options = &rules->problem->options;
@@ -116,7 +108,7 @@ static bool meets_options(const bt_rules *rules, const bt_pipeline *p)
 
 static bool meets_shape(const bt_rules *rules, const bt_pipeline *p)
 {
-    int groups = rules->shapes ? count_groups(p) : 1;
+    int groups = rules->shapes ? bt_count_groups(p) : 1;
     bool folded = groups > 1 && groups < p->stage_count &&
                   (rules->problem->options.stages || p->stage_count % groups == 0);
     for (bt_shape shape = BT_SHAPE_LINE; shape <= BT_SHAPE_V; shape++)
@@ -159,7 +151,7 @@ static bool meets_target(const bt_target *target, const bt_pipeline *p)
     for (int s = 0; s < p->stage_count; s++)
         if (!target_takes_stage(target, p, s))
             return false;
-    int groups = count_groups(p);
+    int groups = bt_count_groups(p);
     bool looped = groups < p->stage_count;
     bool regular = bt_follows_shape(p, BT_SHAPE_LOOP);
     if ((target->one_stage_per_device && (looped || !regular)) ||
