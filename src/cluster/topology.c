@@ -142,6 +142,9 @@ static baton_status load_synthetic(hwloc_topology_t topology, const char *text, 
 
 static baton_status load_this_machine(hwloc_topology_t topology, baton_error *err)
 {
+    /* The "gl" plug-in connects to X displays. "pci" leaks, and Linux lists the cards anyway. */
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "gl");
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
     if (hwloc_topology_load(topology) != 0)
         return bt_fail_errno(err, BATON_ESYSTEM, "hwloc", "read this machine");
     /* Under taskset or a scheduler, only the bound cores are ours. */
