@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/common.h"
+#include "base/text.h"
 
 baton_status bt_refuse_lfs_pointer(const char *path, const void *data, size_t size,
                                    baton_error *err)
@@ -72,8 +73,10 @@ baton_status bt_output_open(bt_output *out, const char *path, baton_error *err)
     if (!realpath(path, out->path))
         snprintf(out->path, sizeof out->path, "%s", path);
     out->temporary[0] = '\0';
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) {
-        out->fd = open(path, O_WRONLY | O_CLOEXEC);
+    /* A stream may be redirected to a file, which others then write to as well. */
+    bool is_stream = bt_starts_with(path, "/dev/std") || bt_starts_with(path, "/dev/fd/");
+    if (stat(path, &info) == 0 && (is_stream || !S_ISREG(info.st_mode))) {
+        out->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     } else {
         /* Not mkstemp, which would ignore the umask. The clock tells apart equal pids on hosts
          * that share the folder. */

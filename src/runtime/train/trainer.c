@@ -220,6 +220,8 @@ static baton_status fit_model_to_data(baton_trainer *trainer, baton_error *err)
     baton_status status = bt_model_shorten(&trainer->shortened, trainer->model, longest, err);
     if (status == BATON_OK)
         trainer->model = trainer->shortened;
+    else if (status == BATON_EINPUT) /* its weights depend on the length */
+        status = BATON_OK;
     return baton_team_agree(trainer->team, status, err);
 }
 

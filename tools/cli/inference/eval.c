@@ -91,7 +91,7 @@ static baton_status run(void *raw, baton_error *err)
 
 const cli_command cli_command_eval = {
     .name = "eval",
-    .summary = "measure a model's loss, perplexity or accuracy on a data set",
+    .summary = "Measure a model's loss, perplexity or accuracy on a data set",
     .usage = "--model M --data D [--adapter DIR] [--predictions FILE]",
     .description =
         "The loss is the mean over all targets. Under mpirun the model is split over the ranks.",

@@ -236,7 +236,7 @@ static baton_status run(void *raw, baton_error *err)
 
 const cli_command cli_command_generate = {
     .name = "generate",
-    .summary = "continue a prompt with a language model",
+    .summary = "Continue a prompt with a language model",
     .usage = "--model M --prompt TEXT [--adapter DIR] [--max-tokens N] [--temperature X]",
     .description = "Prints the reply as it comes, without the prompt. Under mpirun the model is "
                    "split over the ranks.",

@@ -46,7 +46,7 @@ static baton_status run(void *data, baton_error *err)
 
 const cli_command cli_command_fold = {
     .name = "fold",
-    .summary = "add a LoRA adapter into its base model, and write a plain model",
+    .summary = "Add a LoRA adapter into its base model, and write a plain model",
     .usage = "--model M --adapter DIR --out DIR",
     .groups = groups,
     .arguments_size = sizeof(arguments),

@@ -42,7 +42,7 @@ static baton_status run(void *data, baton_error *err)
 
 const cli_command cli_command_inspect = {
     .name = "inspect",
-    .summary = "show a model's methods, and each weight's minimum, mean, maximum and norm",
+    .summary = "Show a model's methods, and each weight's minimum, mean, maximum and norm",
     .usage = "--model M [--adapter DIR] [--json]",
     .groups = groups,
     .arguments_size = sizeof(arguments),
