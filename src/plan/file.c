@@ -227,17 +227,20 @@ static json_t *stage_to_json(const bt_stage *stage)
     return object;
 }
 
-static json_t *programs_to_json(const baton_plan *plan)
+/* Programs may have millions of passes, so they are written as text, never as a JSON tree. */
+static void print_programs(bt_buffer *out, const baton_plan *plan)
 {
-    json_t *programs = json_array();
+    bt_buffer_puts(out, "  \"programs\": [");
     for (int device = 0; device < plan->program_count; device++) {
         const bt_program *program = &plan->programs[device];
-        json_t *passes = json_array();
-        for (int i = 0; i < program->pass_count; i++)
-            bt_json_push(&passes, json_string_nocheck(bt_show_pass(program->passes[i]).text));
-        bt_json_push(&programs, passes);
+        bt_buffer_puts(out, device ? ",\n    [" : "\n    [");
+        for (int i = 0; i < program->pass_count; i++) {
+            bt_buffer_puts(out, i ? "\", \"" : "\"");
+            bt_buffer_puts(out, bt_show_pass(program->passes[i]).text);
+        }
+        bt_buffer_puts(out, program->pass_count ? "\"]" : "]");
     }
-    return programs;
+    bt_buffer_puts(out, "\n  ],\n");
 }
 
 json_t *bt_prediction_to_json(const baton_plan *plan)
@@ -256,29 +259,48 @@ json_t *bt_prediction_to_json(const baton_plan *plan)
     return object;
 }
 
-json_t *bt_plan_to_json(const baton_plan *plan)
+/* Appends an object's members, a line or more each, without its braces. Takes over `object`. */
+static void print_members(bt_buffer *out, json_t *object)
 {
-    json_t *root = json_pack("{ss si si si ss}", "format", format_name, "version", FORMAT_VERSION,
+    bt_buffer text = {0};
+    bt_json_print(&text, object, BT_PLAN_JSON_DEPTH);
+    out->failed |= text.failed;
+    if (!text.failed)
+        bt_buffer_append(out, text.data + strlen("{\n"), text.length - strlen("{\n\n}\n"));
+    bt_buffer_free(&text);
+    json_decref(object);
+}
+
+void bt_plan_print(bt_buffer *out, const baton_plan *plan)
+{
+    json_t *head = json_pack("{ss si si si ss}", "format", format_name, "version", FORMAT_VERSION,
                              "global_batch", plan->global_batch, "micro_batch", plan->micro_batch,
                              "schedule", plan->schedule ? plan->schedule : "auto");
-    json_t *stages = json_array();
+    json_t *stages = json_array(), *tail = json_object();
     for (int i = 0; i < plan->stage_count; i++)
         bt_json_push(&stages, stage_to_json(&plan->stages[i]));
-    bt_json_put(&root, "stages", stages);
-    if (plan->program_count)
-        bt_json_put(&root, "programs", programs_to_json(plan));
+    bt_json_put(&head, "stages", stages);
     if (plan->predicted.peak_memory_bytes)
-        bt_json_put(&root, "predicted", bt_prediction_to_json(plan));
-    bt_json_put(&root, "inputs",
+        bt_json_put(&tail, "predicted", bt_prediction_to_json(plan));
+    bt_json_put(&tail, "inputs",
                 json_pack("{so sO* sO*}", "options", options_to_json(&plan->options), "profile",
                           plan->profile_json, "cluster", plan->cluster_json));
-    return root;
+
+    bt_buffer_puts(out, "{\n");
+    print_members(out, head);
+    bt_buffer_puts(out, ",\n");
+    if (plan->program_count)
+        print_programs(out, plan);
+    print_members(out, tail);
+    bt_buffer_puts(out, "\n}\n");
 }
 
 baton_status baton_plan_save(const baton_plan *plan, const char *path, baton_error *err)
 {
-    json_t *root = bt_plan_to_json(plan);
-    baton_status status = bt_json_save(path, root, BT_PLAN_JSON_DEPTH, err);
-    json_decref(root);
+    bt_buffer text = {0};
+    bt_plan_print(&text, plan);
+    baton_status status =
+        text.failed ? bt_fail_memory(err) : bt_file_write(path, text.data, text.length, err);
+    bt_buffer_free(&text);
     return status;
 }

@@ -73,11 +73,20 @@ void bt_plan_record_options(baton_plan *plan, const baton_plan_options *options)
             *texts[i] = bt_arena_strdup(&plan->arena, *texts[i]);
 }
 
+static char *put_number(char *at, unsigned number)
+{
+    if (number >= 10)
+        at = put_number(at, number / 10);
+    *at = (char)('0' + number % 10);
+    return at + 1;
+}
+
 bt_pass_name bt_show_pass(bt_pass pass)
 {
-    bt_pass_name name;
-    snprintf(name.text, sizeof name.text, "%d%c%d", pass.stage, BT_PASS_LETTERS[pass.kind],
-             pass.micro_batch);
+    bt_pass_name name = {0};
+    char *letter = put_number(name.text, (unsigned)pass.stage);
+    *letter = BT_PASS_LETTERS[pass.kind];
+    put_number(letter + 1, (unsigned)pass.micro_batch);
     return name;
 }
 

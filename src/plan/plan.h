@@ -84,8 +84,9 @@ void bt_plan_add_node(baton_plan *plan, bt_stage *stage, const char *name);
 baton_status bt_plan_parse(baton_plan **out, const char *text, const char *source,
                            baton_error *err);
 
-/* The plan file and its "predicted" object. NULL if memory ran out. */
-struct json_t *bt_plan_to_json(const baton_plan *plan);
+/* Appends the text of the plan's file. */
+void bt_plan_print(bt_buffer *out, const baton_plan *plan);
+/* Its "predicted" object. NULL if memory ran out. */
 struct json_t *bt_prediction_to_json(const baton_plan *plan);
 enum { BT_PLAN_JSON_DEPTH = 4 }; /* for bt_json_print */
 

@@ -242,9 +242,10 @@ baton_status baton_plan_describe(char **out, const baton_plan *plan, const baton
         return bt_fail_input(err, "%s has not been priced", plan->source);
     bt_buffer text = {0};
     baton_status status = BATON_OK;
-    if (view == BATON_PLAN_JSON || view == BATON_PLAN_PREDICTION_JSON) {
-        json_t *root =
-            view == BATON_PLAN_JSON ? bt_plan_to_json(plan) : bt_prediction_to_json(plan);
+    if (view == BATON_PLAN_JSON) {
+        bt_plan_print(&text, plan);
+    } else if (view == BATON_PLAN_PREDICTION_JSON) {
+        json_t *root = bt_prediction_to_json(plan);
         bt_json_print(&text, root, BT_PLAN_JSON_DEPTH);
         json_decref(root);
     } else {

@@ -71,6 +71,10 @@ static bool beats(const result *a, const result *b, double margin)
 static result tune_greedy(trial *t, bt_order first)
 {
     result best = try_order(t, first);
+    /* No order can beat the busiest device or port. */
+    double least = t->pipeline->period * t->layout.chain->micro_batches;
+    if (best.outcome.shortfall == 0 && best.outcome.seconds <= 1.003 * least)
+        return best;
     for (int i = 0; i < bt_setting_count && t->events < EVENT_BUDGET / 2; i++) {
         bt_order order = bt_order_with(first.schedule, i);
         order.whole_backward = first.whole_backward;

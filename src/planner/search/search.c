@@ -8,8 +8,8 @@
 enum {
     FINALISTS = 16,
     UNIT = 400000,                /* of effort, for a problem of middling size */
-    SIMULATION_BUDGET = 60000000, /* for the finalists, and half as much for their orders */
-    TOTAL_BUDGET = 140000000,     /* no round of refining begins beyond it */
+    SIMULATION_BUDGET = 48000000, /* for the finalists, and half as much for their orders */
+    TOTAL_BUDGET = 120000000,     /* no round of refining begins beyond it */
     FIRST_SETTINGS = 6,           /* the orders that the best finalists try */
 };
 

@@ -19,9 +19,9 @@ typedef struct {
     double estimate_score;
     double score;   /* of the simulation; INFINITY before there is one */
     double seconds; /* simulated */
-    double caution; /* a factor on those when plans are compared; 1 unless baton itself will run
-                       them */
-    double toll;    /* the factor by which they lean */
+    double
+        caution; /* a factor on those when plans are compared; above 1 if it is bulky or native */
+    double toll; /* the factor by which they lean */
     int worst_device;
     int family; /* of its seed */
 

@@ -8,8 +8,9 @@ enum { SEEN_SLOTS = 4096, EVENT_EFFORT = 3 };
 /* What a plan must gain to be worth twice the stages, twice the micro-batches, or twice the stages
  * that are out of line, dealt unevenly or recomputed. */
 static const double stage_toll = 0.002, batch_toll = 0.0005, oddity_toll = 0.0003;
-/* Programs of millions of passes are slow to simulate, write and read. */
-static const double bulk_toll = 0.01;
+/* Programs of millions of passes are slow to simulate, write and read. This is the toll for every
+ * BULKY stages times micro-batches beyond the first. */
+static const double bulk_toll = 0.015;
 enum { BULKY = 1 << 18 };
 static const double native_stage_toll = 0.01, native_memory_toll = 0.015;
 static const double pressure_weight = 0.12;
@@ -85,18 +86,14 @@ static double toll(const bt_pipeline *p, const bt_layout *layout)
         odd += jumps + !p->stages[s].even + span->recompute;
     }
     return 1 + stage_toll * doublings(p->stage_count) + oddity_toll * doublings(1 + odd) +
-           batch_toll * doublings(p->chain->micro_batches) +
-           bulk_toll *
-               doublings(1 + (int)((int64_t)p->stage_count * p->chain->micro_batches / BULKY));
+           batch_toll * doublings(p->chain->micro_batches);
 }
 
 /* On a CPU cluster every message is a chance to be late, and memory is the caches' too. So a plan
  * for baton's own runtime must gain more to be worth another stage on a device, or twice the
  * memory. */
-static double caution(const bt_pipeline *p)
+static double native_caution(const bt_pipeline *p)
 {
-    if (!p->problem->profile->native)
-        return 1;
     double footprint = 0;
     int crowded = 0;
     for (int d = 0; d < p->problem->cluster->device_count; d++) {
@@ -111,6 +108,13 @@ static double caution(const bt_pipeline *p)
 
     return (1 + native_stage_toll * (crowded - 1)) *
            (1 + native_memory_toll * doublings(1 + (int)bt_min(footprint / 1e6, 1e9)));
+}
+
+static double caution(const bt_pipeline *p)
+{
+    double bulk = (double)p->stage_count * p->chain->micro_batches / BULKY;
+    return (1 + bulk_toll * bt_max(0, bulk - 1)) *
+           (p->problem->profile->native ? native_caution(p) : 1);
 }
 
 static double score_of(const bt_candidate *candidate, double seconds, double pressure,

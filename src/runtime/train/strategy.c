@@ -25,10 +25,9 @@ static baton_status share_plan(bt_strategy *strategy, baton_team *team, baton_st
     char *text = NULL;
     if (status == BATON_OK && team->rank == 0 && team->size > 1) {
         bt_buffer buffer = {0};
-        json_t *document = bt_plan_to_json(strategy->plan);
-        json_object_del(document, "inputs");
-        bt_json_print(&buffer, document, 0);
-        json_decref(document);
+        baton_plan bare = *strategy->plan;
+        bare.profile_json = bare.cluster_json = NULL;
+        bt_plan_print(&buffer, &bare);
         status = bt_buffer_take(&buffer, &text, err);
     }
     status = baton_team_agree(team, status, err);
