@@ -121,6 +121,12 @@ bool bt_choose_order(bt_layout *layout, const bt_schedule *const *allowed, bt_pi
     for (int i = 0; allowed[i]; i++)
         if (allowed[i]->greedy && (!greedy || has_shape(pipeline, allowed[i]->shape)))
             greedy = allowed[i];
+    /* Where one try would spend the whole budget, a greedy order stays as it is. */
+    int64_t passes = (int64_t)BT_PHASES * layout->stage_count * layout->chain->micro_batches;
+    if (greedy && layout->order.schedule->greedy && passes > EVENT_BUDGET) {
+        layout->order.schedule = greedy;
+        return bt_pipeline_build(pipeline, layout);
+    }
     result best = {.outcome = {.seconds = INFINITY, .shortfall = INFINITY}};
     for (int i = 0; allowed[i]; i++) {
         if (allowed[i]->greedy || (i && !has_shape(pipeline, allowed[i]->shape)))
