@@ -138,7 +138,9 @@ def prediction(bench: Bench) -> None:
         (WORKLOADS["llama-mini"].resized(128, 8), [SHARED_MEMORY, "1gbit"]),
         (WORKLOADS["gpt2-124m-lora"], ["1gbit"]),
     ]
-    rows, errors, memory_errors, regrets, noise = [], [], [], [], []
+    rows, regrets, noise = [], [], []
+    errors: list[float] = []
+    memory_errors: list[float] = []
     for workload, rates in grid:
         for link in rates:
             runs: dict[str, list[dict[str, Any]]] = {name: [] for name in PLANS}

@@ -51,8 +51,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--schedule", choices=["1f1b", "zbv"], required=True)
-    for count in ("--seq-len", "--global-batch", "--micro-batch", "--steps", "--warm-up"):
-        parser.add_argument(count, type=int, required=True)
+    for flag in ("--seq-len", "--global-batch", "--micro-batch", "--steps", "--warm-up"):
+        parser.add_argument(flag, type=int, required=True)
     args = parser.parse_args()
 
     torch.set_num_threads(1)

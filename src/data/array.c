@@ -13,7 +13,7 @@ baton_status bt_array_place(bt_array *array, const bt_source *source, size_t off
                             baton_error *err)
 {
     bt_stored_tensor *tensor = &array->tensor;
-    int64_t each = (int64_t)bt_stored_bytes(tensor->type), bytes = each;
+    int64_t bytes = (int64_t)bt_stored_bytes(tensor->type);
     bool overflows = false;
     /* Leaving zeros out keeps every partial product in range too. */
     for (int i = 0; i < tensor->rank; i++)
@@ -28,7 +28,9 @@ baton_status bt_array_place(bt_array *array, const bt_source *source, size_t off
             source->path, bt_show_dims(tensor->dims, tensor->rank).text,
             bt_stored_type_names[tensor->type], rest);
     tensor->name = "";
-    tensor->count = bytes / each;
+    tensor->count = 1;
+    for (int i = 0; i < tensor->rank; i++)
+        tensor->count *= tensor->dims[i];
     array->path = source->path;
     array->data = source->bytes.data + offset;
     return BATON_OK;

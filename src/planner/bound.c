@@ -209,6 +209,7 @@ baton_status bt_lower_bound(double *out, const bt_problem *problem, baton_error 
     bt_arena arena = {0};
     int tasks = BT_PHASES * problem->profile->node_count;
     bounder b = {.problem = problem,
+                 .widest_host = 1,
                  .tasks = BT_NEW(&arena, task, tasks),
                  .releases = BT_NEW(&arena, struct release, tasks),
                  .fastest = BT_NEW(&arena, double, problem->cluster->device_count + 1)};

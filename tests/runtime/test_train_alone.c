@@ -72,12 +72,14 @@ Test(alone, t15_refuses_a_job_that_cannot_fit)
     scratch_text("gpt/config.json",
                  "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_embd\": 256,"
                  " \"n_head\": 4, \"n_positions\": 16, \"n_layer\": 200}");
-    assert_failed(run_shell("ulimit -d 1000000; $BATON " ALONE " --steps 1 --out run"), 2, "short");
     assert_failed(run_baton(0, ALONE " --steps 1 --out run --device-memory 1GB"), 2, "short");
+    need_memory_limits();
+    assert_failed(run_shell("ulimit -d 1000000; $BATON " ALONE " --steps 1 --out run"), 2, "short");
 }
 
 Test(alone, a_small_job_runs_in_little_address_space)
 {
+    need_memory_limits();
     assert_succeeded(run_shell("ulimit -v 150000; $BATON " ALONE " --steps 1 --out run"));
 }
 

@@ -19,6 +19,13 @@ extern baton_error test_error;
         assert_contains(test_error.message, (part));                                               \
     } while (0)
 
+/* For tests that use ulimit -d or -v. */
+#ifdef __SANITIZE_ADDRESS__
+#define need_memory_limits() cr_skip_test("AddressSanitizer cannot start under a memory limit")
+#else
+#define need_memory_limits() ((void)0)
+#endif
+
 const char *test_format(const char *format, ...) BT_PRINTF(1, 2);
 
 /* A path in a folder of this test's own, which is removed at exit. */

@@ -144,7 +144,8 @@ void bt_read_added_tokens(baton_tokenizer *tokenizer, bt_json list, bool normali
         if (!spelled.length || at.reader->status != BATON_OK)
             continue;
         bt_token *token = &tokenizer->tokens[tokens[i].id];
-        token->bytes = bt_arena_printf(&tokenizer->arena, "%.*s", (int)spelled.length, spelled.text);
+        token->bytes =
+            bt_arena_printf(&tokenizer->arena, "%.*s", (int)spelled.length, spelled.text);
         token->length = token->bytes ? (uint32_t)strlen(token->bytes) : 0;
         uint16_t *longest = &added->longest[(unsigned char)spelled.text[0]];
         *longest = BT_MAX(*longest, spelled.length);

@@ -139,6 +139,4 @@ void bt_add_replace_step(baton_tokenizer *tokenizer, bt_json at, bt_pattern *pat
                          const char *replacement);
 void bt_add_byte_spelling_step(baton_tokenizer *tokenizer, bt_json at);
 
-
-
 #endif
