@@ -1,4 +1,5 @@
 /* The matrix products of the benchmark models, by baton's kernel and by OpenBLAS. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,7 +8,7 @@
 #include "kernels/kernels.h"
 #include "kernels/set.h"
 
-enum { TILE_DEPTH = 1 << 18, SQUARE = 1536 };
+enum { TILE_DEPTH = 1 << 18, SQUARE = 1536, LIMIT_TRIES = 5 };
 
 static void tile_share(const void *context, bt_share share)
 {
@@ -27,7 +28,10 @@ static void run_tiles(void *context)
 double bench_tile_rate(void)
 {
     double flops = 2.0 * BT_TILE_ROWS * bt_kernels()->panel * TILE_DEPTH;
-    return flops * bt_threads() / bench_time(run_tiles, NULL);
+    double seconds = INFINITY;
+    for (int i = 0; i < LIMIT_TRIES; i++)
+        seconds = fmin(seconds, bench_time(run_tiles, NULL));
+    return flops * bt_threads() / seconds;
 }
 
 typedef enum { FORWARD, FORWARD_IN_OUT, WEIGHT_GRADIENT, SQUARE_IN_CACHE } product_form;

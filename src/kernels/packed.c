@@ -32,7 +32,7 @@ static void start(void)
 #ifdef _SC_LEVEL2_CACHE_SIZE
     cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
-    block_floats = (cache > 0 ? cache : 512 << 10) * 3 / 8 / (int64_t)sizeof(float);
+    block_floats = (cache > 0 ? cache : 512 << 10) / 2 / (int64_t)sizeof(float);
     block_floats = BT_MAX(BT_MIN(block_floats, MOST_BLOCK_FLOATS), LEAST_BLOCK_FLOATS);
 }
 
@@ -136,7 +136,8 @@ static void multiply_by_block(const bt_kernel_set *set, const bt_product *p, pla
 
 static void multiply(const bt_kernel_set *set, const bt_product *p, float *workspace, int64_t room)
 {
-    int64_t depth = even_size(p->k, DEPTH, BT_MAX_LANES);
+    /* A transposed `a` is copied once for each block of columns, so those blocks are made wider. */
+    int64_t depth = even_size(p->k, p->a.transposed ? DEPTH / 2 : DEPTH, BT_MAX_LANES);
     int64_t width = even_size(p->n, room / depth / set->panel * set->panel, set->panel);
     span top = after((span){0}, depth, p->k);
     for (place here = {top, after((span){0}, width, p->n)}, next; here.columns.count; here = next) {

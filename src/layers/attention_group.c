@@ -83,15 +83,22 @@ size_t bt_attention_cache_bytes(const bt_attention *config)
     return carver.used;
 }
 
+/* A head's rows are too far apart for the hardware to fetch them by itself. */
+__attribute__((always_inline)) static inline void fetch_ahead(const float *row, int64_t stride,
+                                                              int64_t width, int64_t rows_left)
+{
+    enum { AHEAD = 8, LINE = 16 };
+    for (int64_t j = 0; j < width && AHEAD < rows_left; j += LINE)
+        __builtin_prefetch(row + AHEAD * stride + j);
+}
+
 /* Copies heads, from position `first` of the run on, into one of the buffers. */
 static void load_heads(const workspace *w, float *out, const float *in, int64_t stride, span rows,
                        float factor, bool rotates)
 {
-    enum { AHEAD = 8 }; /* the rows are too far apart for the hardware to fetch them by itself */
     int64_t pairs = rotates ? w->config->rope.pairs : 0, width = w->config->width;
     for (int64_t i = rows.begin; i < rows.end; i++, out += w->pitch) {
-        for (int64_t j = 0; j < width && i + AHEAD < rows.end; j += 16)
-            __builtin_prefetch(in + (i + AHEAD) * stride + j);
+        fetch_ahead(in + i * stride, stride, width, rows.end - i);
         w->set->scale(out, in + i * stride, factor, NULL, width);
         if (pairs)
             w->set->rotate(out, w->group->angles + 2 * pairs * i, 1, pairs);
@@ -363,6 +370,7 @@ static void store_gradient(const workspace *w, const bt_heads *heads, const floa
 {
     for (int64_t i = 0; heads->gradient && i < w->total; i++) {
         float *out = heads->gradient + i * heads->stride;
+        fetch_ahead(out, heads->stride, w->config->width, w->total - i);
         w->set->scale(out, sums + i * w->pitch, factor, w->group->first_head ? out : NULL,
                       w->config->width);
     }

@@ -6,9 +6,9 @@
 
 enum {
     PANEL = TILE_VECTORS * LANES,
-    LINE = 16,          /* floats in a cache line */
-    STEPS_A_FETCH = 16, /* of the depth loop */
-    FETCH_FLOATS = 4 * LINE,
+    LINE = 16,                         /* floats in a cache line */
+    STEPS_A_FETCH = 64 / TILE_VECTORS, /* of the depth loop */
+    FETCH_FLOATS = 4 * STEPS_A_FETCH,
 };
 
 INLINE void fetch_some(bt_lookahead *ahead)
@@ -93,7 +93,7 @@ INLINE void multiply_tile(int rows, int vectors, const bt_block *block, int64_t 
             }
             fetch_some(&block->ahead[0]);
             fetch_some(&block->ahead[1]);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
             for (int step = 0; step < STEPS_A_FETCH; step++, a += a_step, b += b_step)
                 tile_step(rows, vectors, sums, a, a_row, b);
         }
