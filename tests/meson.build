@@ -31,7 +31,7 @@ foreach suite, programs : {'unit': unit_tests, 'ranks': rank_tests}
   foreach name, test_sources : programs
     test(name, executable('test-' + name, test_sources, dependencies: test_dep,
                           override_options: ['optimization=1']),
-      args: suite == 'ranks' ? ['--jobs=1'] : [], suite: suite, depends: test_programs,
+      args: ['--verbose'] + (suite == 'ranks' ? ['--jobs=1'] : []), suite: suite, depends: test_programs,
       is_parallel: suite == 'unit', env: {'OMP_WAIT_POLICY': 'passive'}, timeout: 600)
   endforeach
 endforeach
