@@ -59,7 +59,7 @@ static uint64_t team_key(const baton_team *team)
 void bt_steady_readings(bt_reading *readings, const baton_team *team)
 {
     /* Shared memory and latencies vary far more than networks' rates, and matter less. */
-    static const double noise[STEADIED_FIGURES] = {BT_SPEED_NOISE, 3, 10, 1.3, 10};
+    static const double noise[STEADIED_FIGURES] = {BT_CORE_NOISE, 3, 10, 1.3, 10};
     uint64_t key = team_key(team);
     json_t *entry = recall(key), *updated = json_array();
     bt_json_reader reader = {.file = format};

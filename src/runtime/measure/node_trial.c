@@ -250,23 +250,30 @@ static double run_once(trial *t, int index, timings seconds, int round)
     return total;
 }
 
-/* Sizes take turns, so that a slow moment of the machine does not fall on one of them. */
+/* Sizes take turns, so that a slow moment of the machine does not fall on one of them. Medians
+ * compare the passes and sizes fairly, but a step also pays for the slow moments, so they are
+ * scaled to the time that was really spent. */
 static void time_passes(bt_node_cost *costs, trial *t, int runnable, timings *seconds)
 {
     const int *sizes = t->options->batch_sizes;
     int rounds = 0;
+    double spent = 0, typical = 0;
     for (double start = bt_now();
          rounds < FEWEST_ROUNDS || (rounds < MOST_ROUNDS && bt_now() - start < SECONDS_A_NODE);
          rounds++) {
         for (int i = 0; i < runnable; i++) {
             double took = run_once(t, i, seconds[i], rounds);
+            spent += rounds > 0 ? took : 0;
             if (rounds == 0 && i + 1 < runnable && took * sizes[i + 1] / sizes[i] > LONGEST_RUN)
                 runnable = i + 1;
         }
     }
+    for (int i = 0; i < runnable; i++)
+        for (int pass = 0; pass < PASSES; pass++)
+            typical += (rounds - 1) * bt_median(seconds[i][pass], rounds);
     for (int i = 0; i < t->options->batch_size_count; i++) {
         int measured = BT_MIN(i, runnable - 1);
-        double scale = (double)sizes[i] / sizes[measured];
+        double scale = (typical > 0 ? spent / typical : 1) * sizes[i] / sizes[measured];
         costs[i].forward = scale * bt_median(seconds[measured][0], rounds);
         costs[i].backward_input = scale * bt_median(seconds[measured][1], rounds);
         costs[i].backward_weight = scale * bt_median(seconds[measured][2], rounds);

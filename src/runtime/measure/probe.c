@@ -154,6 +154,21 @@ static void level_sharers(bt_reading *readings, const baton_team *team)
     }
 }
 
+/* A rank gets the rate of the best on its machine that has as many threads, if it is near that. */
+static void level_neighbours(bt_reading *readings, const baton_team *team)
+{
+    for (int rank = 0; rank < team->size; rank++) {
+        const bt_member *member = &team->members[rank];
+        double best = 0;
+        for (int other = 0; other < team->size; other++)
+            if (team->members[other].machine == member->machine &&
+                team->members[other].share.threads == member->share.threads)
+                best = fmax(best, readings[other].flops);
+        if (bt_within_factor(readings[rank].flops, best, BT_CORE_NOISE))
+            readings[rank].flops = best;
+    }
+}
+
 void bt_read_memory(bt_reading *reading)
 {
     reading->resident_bytes = bt_measure_memory().resident;
@@ -185,6 +200,7 @@ static baton_status measure_speeds(bt_reading *readings, baton_team *team, float
         if (!threads_differ_in_speed(readings, team))
             break;
     }
+    level_neighbours(readings, team);
     level_speeds(readings, team->size);
     return status;
 }

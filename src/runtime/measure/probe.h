@@ -7,6 +7,8 @@
 
 /* Rates this close count as equal: short timings on a busy machine differ by as much. */
 #define BT_SPEED_NOISE 1.2
+/* A core loses up to this factor for seconds at a time, while its other hardware thread is busy. */
+#define BT_CORE_NOISE 1.5
 
 typedef struct {
     double flops;
