@@ -11,13 +11,15 @@
 enum { BEFORE, UNDER_TRIAL, AFTER, STAGES };
 enum { PASSES = 3, FEWEST_ROUNDS = 2, MOST_ROUNDS = 25, MOST_COPIES = 32, ALIGNMENT = 16 };
 
-#define SECONDS_A_NODE 0.4 /* rounds go on this long */
-#define LONGEST_RUN 1.2    /* a batch size that would take longer is scaled from a smaller one */
+#define SECONDS_A_USE 0.4 /* an error counts once for each use, so each one buys more rounds */
+#define LONGEST_TRIAL 4.0
+#define LONGEST_RUN 1.2 /* a batch size that would take longer is scaled from a smaller one */
 
 typedef struct {
     const bt_trial_options *options;
     const baton_model *model;
     const bt_model_node *node;
+    double seconds; /* rounds go on this long */
     bt_arena arena;
     int *stage_of_node;
     bt_tape *tapes;                   /* by batch size */
@@ -259,7 +261,7 @@ static void time_passes(bt_node_cost *costs, trial *t, int runnable, timings *se
     int rounds = 0;
     double spent = 0, typical = 0;
     for (double start = bt_now();
-         rounds < FEWEST_ROUNDS || (rounds < MOST_ROUNDS && bt_now() - start < SECONDS_A_NODE);
+         rounds < FEWEST_ROUNDS || (rounds < MOST_ROUNDS && bt_now() - start < t->seconds);
          rounds++) {
         for (int i = 0; i < runnable; i++) {
             double took = run_once(t, i, seconds[i], rounds);
@@ -305,11 +307,14 @@ static baton_status run_trial(bt_node_cost *costs, trial *t, baton_error *err)
     return status;
 }
 
-baton_status bt_try_node(bt_node_cost *costs, int node, const bt_trial_options *options,
+baton_status bt_try_node(bt_node_cost *costs, int node, int uses, const bt_trial_options *options,
                          baton_error *err)
 {
     const baton_model *model = options->model;
-    trial t = {.options = options, .model = model, .node = &model->nodes[node]};
+    trial t = {.options = options,
+               .model = model,
+               .node = &model->nodes[node],
+               .seconds = BT_MIN(uses * SECONDS_A_USE, LONGEST_TRIAL)};
     t.stage_of_node = BT_NEW(&t.arena, int, model->node_count);
     t.tapes = BT_NEW(&t.arena, bt_tape, options->batch_size_count);
     for (int i = 0; t.stage_of_node && i < model->node_count; i++)

@@ -14,8 +14,8 @@ typedef struct {
     double largest_bytes; /* a batch size that needs more is scaled from a smaller one */
 } bt_trial_options;
 
-/* Fills a cost for each batch size. */
-baton_status bt_try_node(bt_node_cost *costs, int node, const bt_trial_options *options,
+/* Fills a cost for each batch size. `uses` nodes of the model will get these costs. */
+baton_status bt_try_node(bt_node_cost *costs, int node, int uses, const bt_trial_options *options,
                          baton_error *err);
 
 /* Normally distributed, but repeating, which is quick. */

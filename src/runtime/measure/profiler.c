@@ -67,17 +67,21 @@ static baton_status try_nodes(baton_profile *profile, baton_team *team,
         for (int i = 0; trial->work->runs[layer] && i < model->layers[layer].layer.input_count; i++)
             last_reader[model->layers[layer].inputs[i]] = model->layers[layer].node;
 
+    for (int node = 0; node < model->node_count; node++)
+        signatures[node] = node_signature(trial, node, last_reader);
+
     baton_status status = BATON_OK;
     for (int node = 0; status == BATON_OK && node < model->node_count; node++) {
-        int twin = 0;
-        signatures[node] = node_signature(trial, node, last_reader);
+        int twin = 0, uses = 0;
         while (signatures[twin] != signatures[node])
             twin++;
+        for (int other = node; twin == node && other < model->node_count; other++)
+            uses += signatures[other] == signatures[node];
         if (twin < node)
             memcpy(profile->nodes[node].costs, profile->nodes[twin].costs,
                    (size_t)trial->batch_size_count * sizeof(bt_node_cost));
         else
-            status = bt_try_node(profile->nodes[node].costs, node, trial, err);
+            status = bt_try_node(profile->nodes[node].costs, node, uses, trial, err);
         bt_transport_poll(team->transport);
     }
     return status;

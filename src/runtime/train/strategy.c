@@ -133,6 +133,9 @@ static baton_status get_profile(bt_strategy *strategy, double *unit_flops, baton
     if (team->rank == 0)
         strategy->profile = bt_recall_profile(key, unit_flops);
     bool recalled = strategy->profile != NULL;
+    /* The profile's own long timings say more than the ratio of two short probes. */
+    if (!recalled || bt_within_factor(flops_now, *unit_flops, BT_CORE_NOISE))
+        *unit_flops = flops_now;
     baton_status status = bt_team_broadcast(team, &recalled, sizeof recalled, 0, err);
     if (status != BATON_OK || recalled)
         return status;
@@ -142,7 +145,6 @@ static baton_status get_profile(bt_strategy *strategy, double *unit_flops, baton
         status = baton_profile_measure(&strategy->profile, team, model, measuring, err);
     else if (keeps_company(team, model, machine_room))
         baton_profile_measure(&strategy->profile, team, model, measuring, NULL);
-    *unit_flops = flops_now;
     if (status == BATON_OK && team->rank == 0)
         bt_remember_profile(key, strategy->profile, flops_now);
     return baton_team_agree(team, status, err);
