@@ -75,7 +75,9 @@ class Bench:
         command += ["--warm-up=1", *flags]
         network = {"MASTER_ADDR": FIRST_HOST, "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "eth0"}
         text = self.launch(link, command, **network, **pytorch_side.tuned_environment())
-        return float(statistics.median(json.loads(text.splitlines()[0])["step_seconds"]))
+        # Both ranks report, and mpirun may join their lines.
+        report, _ = json.JSONDecoder().raw_decode(text)
+        return float(statistics.median(report["step_seconds"]))
 
 
 def outline(plan: dict[str, Any]) -> str:
