@@ -168,6 +168,17 @@ Test(shards, give_every_weight_one_owner_and_replicas_equal_shares)
     }
 }
 
+Test(shards, keep_no_gradient_for_the_heads_that_only_inference_runs)
+{
+    const baton_model *model = model_of(GPT_CONFIG);
+    bt_placement placement = place_randomly(model, 1, 0);
+    bt_shards shards;
+    cr_assert(bt_shards_create(&shards, &placement, 0, &arena));
+    int tied_table = 256 * 32;
+    cr_assert_eq(shards.gradient_elements, shards.weight_elements + tied_table);
+    baton_plan_free((baton_plan *)placement.plan);
+}
+
 static baton_status give_index(void *context, int64_t index, baton_sample *sample, baton_error *err)
 {
     (void)err;

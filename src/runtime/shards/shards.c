@@ -7,9 +7,11 @@
 /* In elements. A piece is one message, and one thread's unit of work in the optimizer. */
 enum { PARAM_ALIGNMENT = 16, SHARED_PIECE = 1 << 18, PRIVATE_PIECE = 1 << 16 };
 
+enum { ANY_USE = -1 };
+
 typedef struct {
     int rank;
-    int use; /* tells a rank's terms apart; 0 where it has only one */
+    int use; /* tells a rank's terms apart; ANY_USE joins its first */
 } term_key;
 
 typedef struct {
@@ -32,7 +34,8 @@ static int add_term(builder *b, param_terms *list, term_key added)
 {
     int before = 0;
     for (int i = 0; i < list->term_count; i++) {
-        if (list->terms[i].rank == added.rank && list->terms[i].use == added.use)
+        if (list->terms[i].rank == added.rank &&
+            (added.use == ANY_USE || list->terms[i].use == added.use))
             return before;
         before += list->terms[i].rank == added.rank;
     }
@@ -42,31 +45,59 @@ static int add_term(builder *b, param_terms *list, term_key added)
     return before;
 }
 
-static void list_terms(builder *b)
+static void order_params(builder *b)
 {
     const baton_model *model = b->placement->model;
+    for (int param = 0; param < model->param_count; param++)
+        b->terms[param].first_layer = -1;
     for (int layer = 0; layer < model->layer_count; layer++) {
-        const bt_model_layer *entry = &model->layers[layer];
-        const bt_stage *stage = &b->placement->plan->stages[b->placement->stage_of_layer[layer]];
-        for (int slot = 0; slot < entry->layer.weight_count; slot++) {
-            int param = entry->layer.weights[slot].param;
-            param_terms *list = &b->terms[param];
-            if (list->term_count == 0) {
-                list->first_layer = layer;
+        const bt_layer *entry = &model->layers[layer].layer;
+        for (int slot = 0; slot < entry->weight_count; slot++) {
+            int param = entry->weights[slot].param;
+            if (b->terms[param].first_layer < 0) {
+                b->terms[param].first_layer = layer;
                 b->order[model->param_count - ++b->order_count] = param;
-            }
-            /* A loss adds its weight gradients in F, which schedules interleave with W. */
-            int use = b->shards->has_replicas || !model->params[param].trainable
-                          ? 0
-                          : 2 * entry->node + bt_is_loss(&entry->layer);
-            for (int i = 0; i < stage->device_count; i++) {
-                int before = add_term(b, list, (term_key){stage->devices[i], use});
-                if (stage->devices[i] == b->rank)
-                    b->shards->term_of_slot[layer * BT_MAX_WEIGHTS + slot] = before;
             }
         }
     }
     b->order += model->param_count - b->order_count;
+}
+
+static void add_terms_of_layer(builder *b, int layer, bool is_trained)
+{
+    const baton_model *model = b->placement->model;
+    const bt_model_layer *entry = &model->layers[layer];
+    const bt_stage *stage = &b->placement->plan->stages[b->placement->stage_of_layer[layer]];
+    for (int slot = 0; slot < entry->layer.weight_count; slot++) {
+        int param = entry->layer.weights[slot].param;
+        /* A loss adds its weight gradients in F, which schedules interleave with W. */
+        int use = is_trained && model->params[param].trainable && !b->shards->has_replicas
+                      ? 2 * entry->node + bt_is_loss(&entry->layer)
+                      : ANY_USE;
+        for (int i = 0; i < stage->device_count; i++) {
+            int before = add_term(b, &b->terms[param], (term_key){stage->devices[i], use});
+            if (stage->devices[i] == b->rank)
+                b->shards->term_of_slot[layer * BT_MAX_WEIGHTS + slot] = before;
+        }
+    }
+}
+
+/* Layers that only other methods run come second and join a term, since one of their own would be
+ * zeros to store, send and add. */
+static bool list_terms(builder *b)
+{
+    const baton_model *model = b->placement->model;
+    bt_workload training = {0};
+    bt_routine_options options = {.method = model->training_method};
+    if (options.method >= 0 && !bt_workload_create(&training, model, &options, &b->scratch))
+        return false;
+    for (int layer = 0; training.runs && layer < model->layer_count; layer++)
+        if (training.runs[layer])
+            add_terms_of_layer(b, layer, true);
+    for (int layer = 0; layer < model->layer_count; layer++)
+        if (!training.runs || !training.runs[layer])
+            add_terms_of_layer(b, layer, false);
+    return true;
 }
 
 static int by_rank(const void *a, const void *b)
@@ -241,8 +272,8 @@ bool bt_shards_create(bt_shards *out, const bt_placement *placement, int rank, b
     b.order = BT_NEW(&b.scratch, int, model->param_count);
     bool fine = out->params && out->term_of_slot && b.terms && b.order;
     if (fine)
-        list_terms(&b);
-    fine = fine && !b.scratch.failed && form_groups(&b);
+        order_params(&b);
+    fine = fine && list_terms(&b) && !b.scratch.failed && form_groups(&b);
     for (int group = 0; fine && group < out->group_count; group++)
         fine = cut_group(&b, group);
     fine = fine && order_pieces(&b);

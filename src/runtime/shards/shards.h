@@ -1,7 +1,7 @@
 /* Who holds each parameter, where this rank keeps it, and who owns which piece of it.
  *
  * A parameter's gradient is the sum of its terms. With replicas, each rank that holds it has one
- * term. Without, each node that uses it has one, so that the sum does not depend on the cuts.
+ * term. Without, each node that trains it has one, so that the sum does not depend on the cuts.
  * Parameters whose terms lie on the same ranks are packed into a group, and a group is cut into
  * pieces. A piece's owner gets its summed gradient, keeps its optimizer state and updates it. */
 #ifndef BT_RUNTIME_SHARDS_SHARDS_H
