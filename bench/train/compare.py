@@ -16,7 +16,9 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import baton_side
@@ -100,12 +102,17 @@ def speed(bench: Bench) -> None:
 
 def scaling(bench: Bench) -> None:
     machine, rows = bench.machine, []
+    # Separate jobs share nothing but the hardware, so the slower one shows what that allows.
+    each_core_alone = [[place] for place in bench.rank_on_each_core]
     for workload in bench.workloads("gpt-mini"):
-        job, rates, by_ranks, by_threads = bench.job(workload), [], [], []
+        job, rates, by_ranks, by_threads, by_copies = bench.job(workload), [], [], [], []
         for _ in range(bench.args.pairs):
             ranks = job.train(machine, bench.rank_on_each_core).step_seconds
             alone = job.train(machine, [machine.cpus[:1]]).step_seconds
             threads = job.train(machine, [machine.cpus]).step_seconds
+            with ThreadPoolExecutor(len(machine.cpus)) as pool:
+                copies = list(pool.map(partial(job.train, machine), each_core_alone))
+            by_copies.append(len(copies) * alone / max(copy.step_seconds for copy in copies))
             rates.append(workload.tokens / alone)
             by_ranks.append(alone / ranks)
             by_threads.append(alone / threads)
@@ -116,6 +123,7 @@ def scaling(bench: Bench) -> None:
                 "tokens/s on one core": spread(rates, 0),
                 f"speedup, {len(machine.cpus)} ranks": spread(by_ranks),
                 f"speedup, {len(machine.cpus)} threads": spread(by_threads),
+                f"{len(machine.cpus)} separate jobs": spread(by_copies),
             }
         )
     print_table(rows)
