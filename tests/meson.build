@@ -22,8 +22,8 @@ foreach folder : ['base', 'hub', 'config', 'profile', 'cluster', 'cost', 'plan',
   subdir(folder)
 endforeach
 if with_runtime
-  foreach folder : ['kernels', 'layers', 'model', 'jinja', 'data', 'gguf', 'runtime', 'inference', 'api', 'fuzz',
-                    'release']
+  foreach folder : ['kernels', 'layers', 'model', 'jinja', 'data', 'gguf', 'runtime', 'saving', 'replanning',
+                    'launch', 'scale', 'inference', 'api', 'fuzz', 'release']
     subdir(folder)
   endforeach
 endif

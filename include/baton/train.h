@@ -39,6 +39,7 @@ typedef struct {
     /* DPO's mean rewards; NaN without pairs. The accuracies are then the share of pairs whose
      * chosen reward is the higher. */
     double chosen_reward, rejected_reward, eval_chosen_reward, eval_rejected_reward;
+    bool has_checkpoint; /* one follows this step, so ending the run here costs no other */
 } baton_step;
 
 /* Runs on every rank after each step. If it returns false on any, the run saves and ends. */
@@ -88,6 +89,10 @@ typedef struct {
 
     /* Data with `pairs` trains by DPO, and the batches then count pairs. */
     double dpo_beta; /* 0.1 */
+
+    /* "auto" switches to a better plan in mid-run, and "never" does not. NULL means "never" with a
+     * `plan`, and else "auto". */
+    const char *replan;
 } baton_train_options;
 
 BATON_API void baton_train_options_init(baton_train_options *options, size_t size);

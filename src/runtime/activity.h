@@ -21,10 +21,18 @@ typedef struct {
     size_t bytes;
 } bt_activity;
 
+/* A node's work in one step, by forward, input and weight pass. */
+enum { BT_NODE_PASSES = 3 };
+typedef struct {
+    double seconds[BT_NODE_PASSES];
+} bt_node_time;
+
 typedef struct {
     double pass_seconds, update_seconds;
     double wait_seconds; /* for a tensor, or for slower ranks at the end of a step */
     double sync_seconds; /* moving and adding what computing did not hide */
+    bt_node_time *nodes; /* by node; NULL unless they are wanted */
+    double positions;    /* of the micro-batch of each pass, summed */
     bt_activity *events; /* NULL unless they are wanted */
     int event_count, event_capacity;
 } bt_activity_log;

@@ -211,9 +211,23 @@ static baton_status await(bt_routine *routine, int index, baton_error *err)
     return status;
 }
 
+/* What is no layer's own work goes to the node that ran before it. */
+static void log_computing(bt_routine *routine, const bt_op *op, double seconds)
+{
+    bt_activity_log *log = &routine->engine->activity;
+    bool is_layer = op->kind <= BT_OP_BACKWARD_WEIGHT;
+    if (is_layer)
+        routine->last_node = routine->engine->model->layers[op->subject].node;
+    log->pass_seconds += seconds;
+    if (log->nodes)
+        log->nodes[routine->last_node].seconds[is_layer ? op->kind : BT_OP_BACKWARD_INPUT] +=
+            seconds;
+}
+
 static baton_status run_op(bt_routine *routine, const bt_op *op, baton_error *err)
 {
     bt_activity_log *log = &routine->engine->activity;
+    const bt_batch *batch = &routine->batches[op->micro_batch];
     void *pointers[BT_ROLE_COUNT];
     bt_tape_operands(pointers, &routine->tape, op, routine->pool->data);
     double start = bt_now();
@@ -226,6 +240,7 @@ static baton_status run_op(bt_routine *routine, const bt_op *op, baton_error *er
         break;
     case BT_OP_BEGIN_PASS:
         routine->pass_start = start;
+        log->positions += batch->offsets[batch->samples];
         break;
     case BT_OP_END_PASS:
         bt_activity_add(log, (bt_activity){BT_ACTIVITY_PASS, routine->pass_start, start,
@@ -233,7 +248,7 @@ static baton_status run_op(bt_routine *routine, const bt_op *op, baton_error *er
         break;
     default:
         compute(routine, op, pointers);
-        log->pass_seconds += bt_now() - start;
+        log_computing(routine, op, bt_now() - start);
     }
     return BATON_OK;
 }

@@ -40,6 +40,7 @@ struct bt_routine {
     double *sample_losses; /* with pairs: by sample, as are the scales */
     float *sample_scales;
     double pass_start;
+    int last_node;
 };
 
 /* About the most that a rank takes to compile and hold its training routine, without the pool. It

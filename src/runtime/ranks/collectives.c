@@ -80,18 +80,31 @@ baton_status bt_team_barrier(baton_team *team, baton_error *err)
     return bt_team_sum(team, &(int64_t){0}, 1, err);
 }
 
-baton_status bt_team_gather(baton_team *team, void *all, size_t bytes, baton_error *err)
+int bt_team_collected(const baton_team *team)
+{
+    return BT_MIN(reach_of(team->rank, team->size), team->size - team->rank);
+}
+
+baton_status bt_team_collect(baton_team *team, void *own, size_t bytes, baton_error *err)
 {
     int rank = team->rank, size = team->size, reach = reach_of(rank, size);
-    char *parts = all;
+    char *parts = own;
     baton_status status = BATON_OK;
     for (int step = 1; status == BATON_OK && step < reach && rank + step < size; step *= 2)
-        status = bt_team_receive(team, rank + step, parts + bytes * (size_t)(rank + step),
+        status = bt_team_receive(team, rank + step, parts + bytes * (size_t)step,
                                  bytes * (size_t)BT_MIN(step, size - rank - step), err);
     if (status == BATON_OK && rank > 0)
-        status = bt_team_send(team, rank - reach, parts + bytes * (size_t)rank,
-                              bytes * (size_t)BT_MIN(reach, size - rank), err);
-    return status == BATON_OK ? bt_team_broadcast(team, all, bytes * (size_t)size, 0, err) : status;
+        status =
+            bt_team_send(team, rank - reach, parts, bytes * (size_t)bt_team_collected(team), err);
+    return status;
+}
+
+baton_status bt_team_gather(baton_team *team, void *all, size_t bytes, baton_error *err)
+{
+    baton_status status =
+        bt_team_collect(team, (char *)all + bytes * (size_t)team->rank, bytes, err);
+    return status == BATON_OK ? bt_team_broadcast(team, all, bytes * (size_t)team->size, 0, err)
+                              : status;
 }
 
 baton_status bt_team_share_text(baton_team *team, char **text, baton_error *err)

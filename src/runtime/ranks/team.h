@@ -48,6 +48,11 @@ baton_status bt_team_broadcast(baton_team *team, void *data, size_t bytes, int r
 baton_status bt_team_sum(baton_team *team, int64_t *values, size_t count, baton_error *err);
 baton_status bt_team_barrier(baton_team *team, baton_error *err);
 
+/* Collective. Brings each rank's `bytes` to rank 0. `own` begins with this rank's, and has room for
+ * those of bt_team_collected ranks, which on rank 0 are all. */
+baton_status bt_team_collect(baton_team *team, void *own, size_t bytes, baton_error *err);
+int bt_team_collected(const baton_team *team);
+
 /* Collective. `all` has `bytes` for each rank, and the caller has filled its own part. */
 baton_status bt_team_gather(baton_team *team, void *all, size_t bytes, baton_error *err);
 

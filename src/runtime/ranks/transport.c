@@ -60,6 +60,8 @@ struct bt_transport {
     int task_state;
     MPI_Request heartbeat_request;
     int heartbeat;
+    bt_link_meter meters[2]; /* by `sends` */
+    double tested_at;
     atomic_bool failed;
     baton_error failure;
 
@@ -141,6 +143,7 @@ void bt_transport_post(bt_transport *transport, bt_transfer *transfer)
     transfer->part_bytes = part_bytes;
     transfer->parts = BT_MAX((transfer->bytes + part_bytes - 1) / part_bytes, (size_t)1);
     transfer->started_parts = 0;
+    transfer->has_moved = false;
     for (int i = 0; i < request_count(transfer); i++)
         transfer->requests[i] = MPI_REQUEST_NULL;
     if (!transport->failed) {
@@ -181,6 +184,34 @@ static void serve_heartbeat(bt_transport *transport)
     listen_for_heartbeat(transport);
 }
 
+static void take_results(bt_transport *transport, bt_transfer *transfer, const MPI_Request *tested)
+{
+    size_t arrived = 0;
+    for (int i = 0; i < request_count(transfer); i++) {
+        arrived += transfer->requests[i] != tested[i];
+        transfer->requests[i] = tested[i];
+    }
+    if (!arrived)
+        return;
+    peer_state *peer = peer_of(transport, transfer->peer);
+    peer->heard_at = bt_now();
+    if (transfer->has_moved)
+        transport->meters[transfer->sends].bytes +=
+            (double)(arrived * transfer->bytes) / (double)transfer->parts;
+    transfer->has_moved = peer->is_remote;
+}
+
+static void meter_time(bt_transport *transport)
+{
+    bool is_busy[2] = {false, false};
+    double now = bt_now();
+    for (const bt_transfer *transfer = transport->pending; transfer; transfer = transfer->next)
+        is_busy[transfer->sends] |= transfer->has_moved;
+    for (int sends = 0; sends < 2; sends++)
+        transport->meters[sends].seconds += is_busy[sends] ? now - transport->tested_at : 0;
+    transport->tested_at = now;
+}
+
 /* Clears the request of each finished part. Tests go in batches, since each costs a system call. */
 static void test_pending(bt_transport *transport)
 {
@@ -194,11 +225,8 @@ static void test_pending(bt_transport *transport)
                 requests[count++] = end->requests[i];
         int code = MPI_Testsome(count, requests, &finished, which, MPI_STATUSES_IGNORE);
         for (const MPI_Request *tested = requests; first != end; first = first->next) {
-            for (int i = 0; i < request_count(first); i++, tested++) {
-                if (first->requests[i] != *tested)
-                    peer_of(transport, first->peer)->heard_at = bt_now();
-                first->requests[i] = *tested;
-            }
+            take_results(transport, first, tested);
+            tested += request_count(first);
         }
         if (!succeeded(transport, code))
             return;
@@ -207,6 +235,7 @@ static void test_pending(bt_transport *transport)
 
 static void collect_finished(bt_transport *transport)
 {
+    meter_time(transport);
     test_pending(transport);
     for (bt_transfer **link = &transport->pending; *link;) {
         bt_transfer *transfer = *link;
@@ -238,6 +267,14 @@ void bt_transport_poll(bt_transport *transport)
         return;
     poll_locked(transport);
     pthread_mutex_unlock(&transport->lock);
+}
+
+bt_link_meter bt_transport_meter(bt_transport *transport, bool sends)
+{
+    pthread_mutex_lock(&transport->lock);
+    bt_link_meter meter = transport->meters[sends];
+    pthread_mutex_unlock(&transport->lock);
+    return meter;
 }
 
 static double thread_seconds(void)

@@ -19,6 +19,7 @@ typedef enum {
     BT_CHANNEL_TENSOR,
     BT_CHANNEL_GRADIENT,
     BT_CHANNEL_WEIGHT,
+    BT_CHANNEL_MOVE,      /* to the ranks of a new plan */
     BT_CHANNEL_HEARTBEAT, /* the transport's own */
     BT_CHANNEL_COUNT,
 } bt_channel;
@@ -39,6 +40,7 @@ typedef struct bt_transfer {
     atomic_bool done;
     double posted_at, done_at;
     size_t part_bytes, parts, started_parts;
+    bool has_moved; /* a part has arrived */
     MPI_Request requests[BT_PARTS_IN_FLIGHT];
     struct bt_transfer *next;
 } bt_transfer;
@@ -75,6 +77,14 @@ void bt_transport_poll(bt_transport *transport);
 /* `what` completes "rank 1 waited for rank 0 to ...". */
 baton_status bt_transport_wait(bt_transport *transport, const bt_transfer *transfer,
                                const char *what, baton_error *err);
+
+/* What has crossed the network so far in one direction, and in how long. A message counts from the
+ * arrival of its first part, so that no wait for its peer does. */
+typedef struct {
+    double bytes, seconds;
+} bt_link_meter;
+
+bt_link_meter bt_transport_meter(bt_transport *transport, bool sends);
 
 /* Work that reacts to finished transfers by posting more. `advance` runs in every poll, on any
  * thread but never on two at once. It returns the rank that it waits for, or one of these. */

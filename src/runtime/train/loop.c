@@ -3,40 +3,17 @@
 #include <math.h>
 
 #include "base/file.h"
-#include "data/tokenizer/tokenizer.h"
+#include "runtime/train/batch.h"
 #include "runtime/train/param_stats.h"
 #include "runtime/train/trainer.h"
 
 /* By the third step caches and connections are warm. */
 enum { TRACED_STEP = 3 };
 
-/* By default a checkpoint comes this often, unless that would take over its share of the time. It
- * is a judgement between work lost in a crash and time spent saving. */
-#define CHECKPOINT_PERIOD 600.0
-#define CHECKPOINT_SHARE 0.02
-
 /* What any rank may ask for after a step. */
 typedef struct {
     int64_t stop, out_of_time, checkpoint, failed;
 } votes;
-
-static baton_status load_batch(baton_trainer *trainer, baton_error *err)
-{
-    baton_team *team = trainer->team;
-    baton_status status = bt_feeder_fill(&trainer->feeder, trainer->progress.position,
-                                         trainer->options.global_batch, &trainer->samples, err);
-    if (trainer->data || team->size == 1)
-        return status;
-    /* Ranks with different samples would expect messages of different sizes. */
-    uint64_t own = bt_samples_hash(&trainer->samples, trainer->model), first = own;
-    baton_status shared = bt_team_broadcast(team, &first, sizeof first, 0, err);
-    if (status == BATON_OK && shared == BATON_OK && own != first)
-        status = bt_fail_input(err,
-                               "step %" PRId64 ": the data callback gave other samples than "
-                               "on rank 0",
-                               trainer->progress.step + 1);
-    return baton_team_agree(team, status, err);
-}
 
 static bool classifies(const baton_model *model)
 {
@@ -78,10 +55,9 @@ static void account_for(baton_trainer *trainer, double seconds, double tokens)
 
 static void describe_step(baton_trainer *trainer, const bt_routine_result *result, double seconds)
 {
-    const bt_samples *samples = &trainer->samples;
     int64_t step = trainer->progress.step, steps = trainer->options.steps;
     bool counts_tokens = trainer->model->sequence_length > 0;
-    double tokens = counts_tokens ? samples->offsets[samples->count] : samples->count;
+    double tokens = bt_run_batch_tokens(trainer);
     account_for(trainer, seconds, tokens);
     trainer->last = (baton_step){
         .step = step,
@@ -101,6 +77,7 @@ static void describe_step(baton_trainer *trainer, const bt_routine_result *resul
         .rejected_reward = reward(trainer, result->rewards, BT_REJECTED),
         .eval_chosen_reward = NAN,
         .eval_rejected_reward = NAN,
+        .has_checkpoint = trainer->saver.is_due,
     };
     if (result->targets == 0 && !trainer->has_warned_of_no_targets) {
         bt_team_log(trainer->team,
@@ -119,14 +96,16 @@ static baton_status take_step(baton_trainer *trainer, baton_error *err)
         .samples = &trainer->samples, .step = step, .preference = trainer->feeder.preference};
     bt_routine_result result;
     double start = bt_now();
-    baton_status status = load_batch(trainer, err);
+    baton_status status = bt_run_batch_load(trainer, err);
     if (status == BATON_OK)
         status = bt_routine_run(trainer->routine, &input, &result, err);
     if (status != BATON_OK)
         return status;
     if (!isfinite(result.loss) || !isfinite(result.grad_norm))
         return bt_fail_non_finite(trainer->engine, step, result.loss, err);
-    status = bt_optimizer_step(trainer->optimizer, step, result.grad_norm, err);
+    status = bt_saver_before_change(trainer, err);
+    if (status == BATON_OK)
+        status = bt_optimizer_step(trainer->optimizer, step, result.grad_norm, err);
     double updated_at = bt_now();
     if (status == BATON_OK)
         status = bt_team_barrier(trainer->team, err);
@@ -176,44 +155,6 @@ static baton_status take_traced_step(baton_trainer *trainer, baton_error *err)
     return status;
 }
 
-/* A tokenizer that has become unreadable since the start must not cost the weights. */
-static baton_status save_tokenizer(void *context, const char *folder, baton_error *err)
-{
-    const baton_trainer *trainer = context;
-    baton_error cause;
-    baton_status status = bt_tokenizer_save(trainer->model, trainer->tokenizer, folder, &cause);
-    if (status != BATON_EINPUT)
-        return status == BATON_OK ? status : bt_fail(err, status, "%s", cause.message);
-    bt_team_log(trainer->team, "warning: the tokenizer was not saved: %s", cause.message);
-    return BATON_OK;
-}
-
-static baton_status save_weights(baton_trainer *trainer, const char *path, baton_error *err)
-{
-    double start = bt_now();
-    baton_status status = bt_check_weights(trainer->engine, trainer->progress.step, err);
-    bool has_tokenizer =
-        trainer->tokenizer || (trainer->data && bt_dataset_is_tokenized(trainer->data));
-    bt_tokenizer_writer tokenizer = {save_tokenizer, trainer};
-    if (status == BATON_OK)
-        status = bt_engine_save(trainer->engine, path, has_tokenizer ? &tokenizer : NULL, err);
-    trainer->all_save_seconds += bt_now() - start;
-    return status;
-}
-
-static baton_status save_model(baton_trainer *trainer, baton_error *err)
-{
-    char path[PATH_MAX];
-    if (!trainer->options.out || trainer->has_saved_model)
-        return BATON_OK;
-    bt_path_join(path, trainer->options.out, trainer->model->is_adapted ? "adapter" : "model");
-    baton_status status = save_weights(trainer, path, err);
-    trainer->has_saved_model = true;
-    if (status == BATON_OK)
-        bt_team_log(trainer->team, "saved %s", path);
-    return status;
-}
-
 static baton_status validate(baton_trainer *trainer, baton_error *err)
 {
     const baton_train_options *options = &trainer->options;
@@ -223,7 +164,7 @@ static baton_status validate(baton_trainer *trainer, baton_error *err)
     if (!trainer->evaluator || (step % every != 0 && step != options->steps))
         return BATON_OK;
     /* Whatever becomes of the last validation, the result is on the disk. */
-    baton_status status = step == options->steps ? save_model(trainer, err) : BATON_OK;
+    baton_status status = step == options->steps ? bt_save_result(trainer, err) : BATON_OK;
     if (status == BATON_OK)
         status = bt_evaluator_run(trainer->evaluator, &result, err);
     trainer->last.eval_loss = result.loss;
@@ -288,42 +229,6 @@ static baton_status log_statistics(baton_trainer *trainer, baton_error *err)
     return status;
 }
 
-static baton_status save_checkpoint(baton_trainer *trainer, baton_error *err)
-{
-    const baton_train_options *options = &trainer->options;
-    if (!options->out || !options->checkpoint_every ||
-        trainer->saved_step == trainer->progress.step)
-        return BATON_OK;
-    double start = bt_now();
-    /* The logs first, so that no checkpoint is ever ahead of them. */
-    baton_status status =
-        baton_team_agree(trainer->team, bt_run_folder_sync(&trainer->folder, err), err);
-    if (status == BATON_OK)
-        status = bt_check_weights(trainer->engine, trainer->progress.step, err);
-    if (status == BATON_OK)
-        status =
-            bt_checkpoint_save(trainer->checkpoints, &trainer->progress, options->keep_checkpoints,
-                               trainer->engine, trainer->optimizer, err);
-    trainer->saved_step = trainer->progress.step;
-    trainer->saved_at = bt_now();
-    trainer->save_seconds = trainer->saved_at - start;
-    trainer->all_save_seconds += trainer->save_seconds;
-    return status;
-}
-
-/* The checkpoint comes first: a run that is killed between the two resumes at this step, and so
- * comes here again. */
-static baton_status save_if_best(baton_trainer *trainer, baton_error *err)
-{
-    char path[PATH_MAX];
-    const bt_progress *progress = &trainer->progress;
-    if (!trainer->options.out || !progress->best.step || progress->best.step != progress->step)
-        return BATON_OK;
-    baton_status status = save_checkpoint(trainer, err);
-    bt_path_join(path, trainer->options.out, "best");
-    return status == BATON_OK ? save_weights(trainer, path, err) : status;
-}
-
 static bool has_ended(const baton_trainer *trainer)
 {
     return trainer->stopped_by || trainer->progress.step >= trainer->options.steps ||
@@ -333,16 +238,12 @@ static bool has_ended(const baton_trainer *trainer)
 static votes cast_votes(baton_trainer *trainer)
 {
     const baton_train_options *options = &trainer->options;
-    double now = bt_now(),
-           period = fmax(CHECKPOINT_PERIOD, trainer->save_seconds / CHECKPOINT_SHARE);
     /* Stops where one more step and a save would not fit. */
-    double end = now + trainer->last.step_seconds + trainer->save_seconds;
+    double end = bt_now() + trainer->last.step_seconds + trainer->saver.save_seconds;
     return (votes){
         .stop = options->on_step && !options->on_step(options->context, &trainer->last),
         .out_of_time = options->max_seconds > 0 && end - trainer->created_at > options->max_seconds,
-        .checkpoint = options->checkpoint_every > 0
-                          ? trainer->progress.step % options->checkpoint_every == 0
-                          : now - trainer->saved_at > period,
+        .checkpoint = bt_saver_wants_checkpoint(trainer),
     };
 }
 
@@ -362,9 +263,7 @@ static baton_status finish_step(baton_trainer *trainer, baton_error *err)
         return counted != BATON_OK ? counted : baton_team_agree(trainer->team, status, err);
     if (!has_ended(trainer))
         trainer->stopped_by = all.stop ? "request" : all.out_of_time ? "time limit" : NULL;
-    if (all.checkpoint && !has_ended(trainer))
-        status = save_checkpoint(trainer, err);
-    return status == BATON_OK ? save_if_best(trainer, err) : status;
+    return bt_saver_after_step(trainer, has_ended(trainer), all.checkpoint, err);
 }
 
 /* Leaves out a higher peak from planning, and the pages of mapped data that it has read since. */
@@ -401,19 +300,13 @@ baton_status baton_trainer_run(baton_trainer *trainer, baton_error *err)
     if (trainer->has_run)
         return bt_fail_input(err, "a trainer runs only once");
     trainer->has_run = true;
-    trainer->saved_at = bt_now();
-    baton_status status = save_if_best(trainer, err);
+    baton_status status = bt_saver_begin(trainer, err);
     while (status == BATON_OK && !has_ended(trainer)) {
         status = take_traced_step(trainer, err);
         if (status == BATON_OK)
             status = finish_step(trainer, err);
     }
-    if (status != BATON_OK)
-        return status;
-    /* The model is smaller than a checkpoint, and may still fit where that does not. */
-    status = save_checkpoint(trainer, err);
-    baton_status saved = save_model(trainer, status == BATON_OK ? err : NULL);
-    if (status != BATON_OK || saved != BATON_OK)
-        return status != BATON_OK ? status : saved;
-    return close_accounts(trainer, err);
+    if (status == BATON_OK)
+        status = bt_saver_end(trainer, err);
+    return status == BATON_OK ? close_accounts(trainer, err) : status;
 }

@@ -16,7 +16,7 @@
 #include "base/random.h"
 #include "base/text.h"
 
-static const char *const log_names[BT_LOG_COUNT] = {"metrics.jsonl", "stats.jsonl"};
+static const char *const log_names[BT_LOG_COUNT] = {"metrics.jsonl", "stats.jsonl", "plans.jsonl"};
 
 static bool holds(const bt_run_folder *folder, const char *name)
 {
@@ -127,7 +127,7 @@ static baton_status check_shared(const bt_run_folder *folder, baton_team *team, 
 baton_status bt_run_folder_open(bt_run_folder *out, baton_team *team, const char *path,
                                 bool resumes, bool must_be_shared, baton_error *err)
 {
-    *out = (bt_run_folder){.path = path, .logs = {-1, -1}};
+    *out = (bt_run_folder){.path = path, .logs = {-1, -1, -1}};
     baton_status status = team->rank == 0 ? claim(out, resumes, err) : BATON_OK;
     status = baton_team_agree(team, status, err);
     if (status == BATON_OK && must_be_shared && team->size > 1)

@@ -5,7 +5,7 @@
 #include "runtime/ranks/team.h"
 
 /* Logs have a JSON line for a step, which begins with its number. */
-typedef enum { BT_LOG_METRICS, BT_LOG_STATS, BT_LOG_COUNT } bt_log_kind;
+typedef enum { BT_LOG_METRICS, BT_LOG_STATS, BT_LOG_PLANS, BT_LOG_COUNT } bt_log_kind;
 
 /* Starts as {0}. Where `held` is false, writing does nothing. */
 typedef struct {

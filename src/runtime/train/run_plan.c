@@ -10,6 +10,7 @@
 #include "runtime/optimizer.h"
 #include "runtime/outline.h"
 #include "runtime/preference.h"
+#include "runtime/program/plan_sharing.h"
 #include "runtime/ranks/resources.h"
 #include "runtime/routine.h"
 
@@ -28,27 +29,6 @@ enum { TOKENS_BESIDE_QUANTIZED = 256 };
 /* Searches that may end in a plan which does not fit. Each costs its time again; the second knows
  * what the first used up, and the third is a spare. */
 enum { SEARCHES = 3 };
-
-/* Rank 0 has the plan, and `status` says whether it got one. */
-static baton_status share_plan(bt_run_plan *run_plan, baton_team *team, baton_status status,
-                               baton_error *err)
-{
-    char *text = NULL;
-    if (status == BATON_OK && team->rank == 0 && team->size > 1) {
-        bt_buffer buffer = {0};
-        baton_plan bare = *run_plan->plan;
-        bare.profile_json = bare.cluster_json = NULL;
-        bt_plan_print(&buffer, &bare);
-        status = bt_buffer_take(&buffer, &text, err);
-    }
-    status = baton_team_agree(team, status, err);
-    if (status == BATON_OK && team->size > 1)
-        status = bt_team_share_text(team, &text, err);
-    if (status == BATON_OK && team->rank > 0)
-        status = bt_plan_parse(&run_plan->plan, text, "the plan", err);
-    free(text);
-    return baton_team_agree(team, status, err);
-}
 
 static baton_status check_flags(const baton_plan *plan, const baton_train_options *options,
                                 baton_error *err)
@@ -348,7 +328,7 @@ baton_status bt_run_plan_settle(bt_run_plan *run_plan, baton_team *team, const b
             status = plan_on_first_rank(run_plan, team, model, readings, unit_flops, options, err);
         if (status == BATON_OK && team->rank == 0)
             status = add_rounded_weights(run_plan, model, team->size, err);
-        status = share_plan(run_plan, team, status, err);
+        status = bt_share_plan(&run_plan->plan, team, status, err);
     }
     if (status == BATON_OK)
         status = bt_team_broadcast(team, &run_plan->keeps_rounded, sizeof(bool), 0, err);

@@ -96,7 +96,7 @@ json_t *bt_summary_to_json(const baton_trainer *trainer)
         {"step_seconds", median_step(trainer)},
         {"predicted_step_seconds", baton_plan_step_seconds(trainer->run_plan.plan)},
         {"tokens_per_second", trainer->timed_tokens / trainer->timed_seconds},
-        {"save_seconds", trainer->all_save_seconds},
+        {"save_seconds", trainer->saver.all_save_seconds},
     };
     int slow_rank = find_straggler(trainer).rank;
     json_t *ranks = json_array();
@@ -143,10 +143,10 @@ static void print_summary(bt_buffer *out, const baton_trainer *trainer)
     double measured = median_step(trainer);
     double predicted = baton_plan_step_seconds(trainer->run_plan.plan);
     if (trainer->stopped_by)
-        bt_buffer_printf(out, "Stopped by %s after step %" PRId64 " of %d%s.\n",
-                         trainer->stopped_by, trainer->progress.step, trainer->options.steps,
-                         trainer->saved_step ? bt_with_options("; `resume` goes on from there").text
-                                             : "");
+        bt_buffer_printf(
+            out, "Stopped by %s after step %" PRId64 " of %d%s.\n", trainer->stopped_by,
+            trainer->progress.step, trainer->options.steps,
+            trainer->saver.saved_step ? bt_with_options("; `resume` goes on from there").text : "");
     else if (bt_has_stopped_early(trainer))
         bt_buffer_printf(out,
                          "Stopped early after step %" PRId64 " of %d: no improvement in %" PRId64

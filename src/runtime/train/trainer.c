@@ -11,11 +11,11 @@
 #include "model/files/load.h"
 #include "model/weights/frozen.h"
 #include "runtime/measure/products.h"
+#include "runtime/train/batch.h"
 #include "runtime/train/reference.h"
+#include "runtime/train/resume.h"
 #include "runtime/train/run_data.h"
 #include "runtime/train/settings.h"
-
-enum { MOST_BATCH_POSITIONS = INT32_MAX };
 
 static const baton_train_options defaults = {.size = sizeof defaults,
                                              .checkpoint_every = -1,
@@ -84,36 +84,19 @@ static baton_status check_same_options(const baton_train_options *o, const baton
     return status;
 }
 
-/* Epochs count samples, since a resumed run may have had another batch size so far. */
-static void count_steps(baton_trainer *trainer, const bt_progress *from)
-{
-    baton_train_options *options = &trainer->options;
-    double left =
-        (double)bt_feeder_size(&trainer->feeder) * options->epochs - (double)from->position;
-    if (options->epochs)
-        options->steps =
-            (int)fmin((double)from->step + ceil(fmax(left, 0) / options->global_batch), INT32_MAX);
-}
-
 /* Not collective. */
 static baton_status settle_run(baton_trainer *trainer, baton_error *err)
 {
     baton_train_options *options = &trainer->options;
     trainer->feeder = (bt_feeder){trainer->model, options, .dataset = trainer->data};
-    count_steps(trainer, &trainer->progress);
+    bt_count_steps(trainer, &trainer->progress);
     if (options->keep_best) {
         bt_evaluator_options validation = bt_run_validation(trainer);
         trainer->progress.best.samples = bt_random(bt_dataset_fingerprint(trainer->eval_data),
                                                    (uint64_t)bt_evaluated_samples(&validation));
     }
-    int64_t samples = (int64_t)options->global_batch * bt_example_samples(trainer->data);
-    if (samples * trainer->model->sequence_length > MOST_BATCH_POSITIONS)
-        return bt_fail_input(
-            err, "a batch of %" PRId64 " samples of %d tokens is over the limit of %d tokens",
-            samples, trainer->model->sequence_length, MOST_BATCH_POSITIONS);
     trainer->accounts = BT_NEW(&trainer->arena, bt_rank_account, trainer->team->size);
-    baton_status status =
-        bt_samples_create(&trainer->samples, trainer->model, (int)samples, &trainer->arena, err);
+    baton_status status = bt_run_batch_create(trainer, err);
     if (status == BATON_OK)
         status = bt_run_data_pair(trainer, err);
     if (status == BATON_OK)
@@ -153,137 +136,6 @@ static baton_status read_inputs(baton_trainer *trainer, baton_error *err)
     if (status == BATON_OK)
         status = check_same_files(trainer, err);
     return status == BATON_OK ? bt_run_data_check(trainer, err) : status;
-}
-
-/* Makes the steps and the settings those of a run that goes on from `saved`. */
-static baton_status settle_resumed_run(baton_trainer *trainer, const bt_progress *saved,
-                                       baton_error *err)
-{
-    baton_status status = trainer->options.allow_changes
-                              ? BATON_OK
-                              : bt_run_data_follow(trainer, saved->settings, err);
-    if (status != BATON_OK)
-        return status;
-    count_steps(trainer, saved);
-    json_decref(trainer->progress.settings);
-    status = bt_settings_create(&trainer->progress.settings, &trainer->feeder, err);
-    return baton_team_agree(trainer->team, status, err);
-}
-
-/* Whether the step before the checkpoint's last had completed the epochs already. */
-static bool is_past_epochs(const baton_trainer *trainer, const bt_progress *saved)
-{
-    double batch = json_number_value(json_object_get(saved->settings, "global_batch"));
-    return trainer->options.epochs &&
-           (double)saved->position - batch >=
-               (double)bt_feeder_size(&trainer->feeder) * trainer->options.epochs;
-}
-
-/* Losses on other samples cannot be compared. A run that keeps no best hands the record on. */
-static baton_status accept_best(baton_trainer *trainer, const bt_checkpoint *checkpoint,
-                                baton_error *err)
-{
-    const bt_best *saved = &checkpoint->progress.best;
-    if (!trainer->options.keep_best || saved->samples == trainer->progress.best.samples)
-        trainer->progress.best = *saved;
-    else if (saved->step && !trainer->options.allow_changes)
-        return bt_fail_input(
-            err,
-            "%s: its best loss is of other validation samples. Add `allow_changes` to "
-            "forget it, and have best/ replaced",
-            checkpoint->path);
-    return BATON_OK;
-}
-
-/* Not collective, but the same on every rank. */
-static baton_status accept_checkpoint(baton_trainer *trainer, const bt_checkpoint *checkpoint,
-                                      baton_error *err)
-{
-    char changes[700];
-    const bt_progress *saved = &checkpoint->progress;
-    bt_settings_upgrade(saved->settings);
-    bt_settings_compare(changes, sizeof changes, saved->settings, trainer->progress.settings, "was",
-                        "and is now");
-    if (changes[0] && !trainer->options.allow_changes)
-        return bt_fail_input(
-            err, "%s: resuming would change the result: %s%s. Add `allow_changes` if that is meant",
-            checkpoint->path, changes,
-            strstr(changes, "first_weights was")
-                ? bt_with_options(" (give the model and `adapter` that the run began with)").text
-            : strstr(changes, "model was")
-                ? bt_with_options(" (its config, `sequence_length`, `lora` or `freeze` differ)")
-                      .text
-                : "");
-    if (changes[0])
-        bt_team_log(trainer->team, "warning: settings have changed: %s", changes);
-    if (is_past_epochs(trainer, saved))
-        return bt_fail_input(err, "%s: is already past epoch %d; `epochs` is the total",
-                             checkpoint->path, trainer->options.epochs);
-    if (saved->step > trainer->options.steps)
-        return bt_fail_input(err, "%s: is already past step %d; `steps` is the total",
-                             checkpoint->path, trainer->options.steps);
-    baton_status status = accept_best(trainer, checkpoint, err);
-    if (status != BATON_OK)
-        return status;
-    trainer->first_step = trainer->saved_step = trainer->progress.step = saved->step;
-    trainer->progress.position = saved->position;
-    bt_team_log(trainer->team, "resuming after step %" PRId64 ", from %s", saved->step,
-                checkpoint->path);
-    return BATON_OK;
-}
-
-/* A dry run only looks, and may be of a run that is meant for another folder. */
-static baton_status claim_folder(baton_trainer *trainer, baton_error *err)
-{
-    const baton_train_options *options = &trainer->options;
-    baton_error refusal;
-    if (!trainer->is_dry)
-        return bt_run_folder_open(&trainer->folder, trainer->team, options->out, options->resume,
-                                  options->resume || options->checkpoint_every, err);
-    trainer->folder.path = options->out;
-    if (!options->resume && bt_run_folder_check_unused(&trainer->folder, &refusal) != BATON_OK)
-        bt_team_log(trainer->team, "warning: %s", refusal.message);
-    return BATON_OK;
-}
-
-static baton_status open_folder(baton_trainer *trainer, bt_checkpoint *checkpoint, baton_error *err)
-{
-    baton_team *team = trainer->team;
-    const baton_train_options *options = &trainer->options;
-    bt_path_join(trainer->checkpoints, options->out, "checkpoints");
-    baton_status status = claim_folder(trainer, err);
-    if (status == BATON_OK && options->resume)
-        status = bt_checkpoint_find(checkpoint, trainer->checkpoints, team, err);
-    if (status == BATON_OK && checkpoint->manifest)
-        status = settle_resumed_run(trainer, &checkpoint->progress, err);
-    if (status != BATON_OK || !options->resume)
-        return status;
-    if (checkpoint->manifest)
-        return accept_checkpoint(trainer, checkpoint, err);
-    if (team->rank == 0 && bt_run_folder_is_finished(&trainer->folder))
-        status = bt_fail_input(err, "%s: holds a finished run, but no checkpoint to resume",
-                               options->out);
-    else
-        bt_team_log(team, "no checkpoint yet, so starting at step 1");
-    return baton_team_agree(team, status, err);
-}
-
-/* The mean length of the first samples, rounded so that similar data shares a cached profile. */
-static int typical_length(baton_trainer *trainer)
-{
-    /* More samples and levels fit the profile better, but delay the start and share it less often.
-     * These keep both errors to a few percent of the limit. */
-    enum { SAMPLED = 512, LEVELS = 32 };
-    int limit = trainer->model->sequence_length, batch = trainer->options.global_batch, seen = 0;
-    double positions = 0;
-    if (!trainer->data || limit == 0)
-        return limit;
-    for (; seen < SAMPLED; seen += batch) {
-        bt_feeder_fill(&trainer->feeder, seen, batch, &trainer->samples, NULL);
-        positions += (double)trainer->samples.offsets[trainer->samples.count] /
-                     bt_example_samples(trainer->data);
-    }
-    return (int)ceil(ceil(positions / seen / limit * LEVELS) * limit / LEVELS);
 }
 
 /* Buffers are as long as the model's limit, so data that never reaches it gets a lower one. */
@@ -371,23 +223,19 @@ static baton_status build_engine(baton_trainer *trainer, bool resumes, baton_err
         status = bt_evaluator_create(&trainer->evaluator, trainer->team, trainer->engine,
                                      &validation, err);
     if (status == BATON_OK)
+        status = bt_run_batch_follow_plan(trainer, err);
+    if (status == BATON_OK)
         status = bt_trace_prepare(&trainer->trace, trainer->team,
                                   bt_routine_event_count(trainer->routine), err);
     return status;
 }
 
-static baton_status begin_in_folder(baton_trainer *trainer, const bt_checkpoint *checkpoint,
-                                    baton_error *err)
+static baton_status save_plan(const baton_trainer *trainer, baton_error *err)
 {
+    const baton_train_options *options = &trainer->options;
     baton_status status = BATON_OK;
-    if (checkpoint->manifest)
-        status = bt_checkpoint_load(checkpoint, trainer->checkpoints, trainer->engine,
-                                    trainer->optimizer, err);
-    if (status == BATON_OK)
-        status = bt_run_folder_rewind(&trainer->folder, trainer->progress.step, err);
-    if (status == BATON_OK && trainer->folder.held && trainer->first_step < trainer->options.steps)
-        status = bt_run_plan_save(&trainer->run_plan, trainer->options.out,
-                                  !trainer->options.resume, err);
+    if (trainer->folder.held && trainer->first_step < options->steps)
+        status = bt_run_plan_save(&trainer->run_plan, options->out, !options->resume, err);
     return baton_team_agree(trainer->team, status, err);
 }
 
@@ -396,7 +244,7 @@ static baton_status set_up(baton_trainer *trainer, baton_error *err)
     bt_checkpoint checkpoint = {.manifest = NULL};
     baton_status status = read_inputs(trainer, err);
     if (status == BATON_OK && trainer->options.out)
-        status = open_folder(trainer, &checkpoint, err);
+        status = bt_resume_find(trainer, &checkpoint, err);
     if (status == BATON_OK) {
         bt_team_log_layout(trainer->team);
         bt_log_precision(trainer->team, trainer->model->precision, false);
@@ -407,7 +255,7 @@ static baton_status set_up(baton_trainer *trainer, baton_error *err)
     }
     if (status == BATON_OK)
         status = bt_run_plan_settle(&trainer->run_plan, trainer->team, trainer->model,
-                                    &trainer->options, typical_length(trainer), err);
+                                    &trainer->options, bt_typical_length(trainer), err);
     if (status == BATON_OK)
         log_plan(trainer);
     if (status == BATON_OK && !trainer->is_dry) {
@@ -417,7 +265,9 @@ static baton_status set_up(baton_trainer *trainer, baton_error *err)
     if (status == BATON_OK && !trainer->is_dry)
         status = bt_run_reference_settle(trainer, err);
     if (status == BATON_OK && !trainer->is_dry)
-        status = begin_in_folder(trainer, &checkpoint, err);
+        status = bt_resume_load(trainer, &checkpoint, err);
+    if (status == BATON_OK && !trainer->is_dry)
+        status = save_plan(trainer, err);
     json_decref(checkpoint.manifest);
     return status;
 }
@@ -478,6 +328,7 @@ void baton_trainer_free(baton_trainer *trainer)
 {
     if (!trainer)
         return;
+    bt_saver_free(&trainer->saver);
     bt_trace_free(&trainer->trace);
     bt_evaluator_free(trainer->evaluator);
     bt_optimizer_free(trainer->optimizer);

@@ -4,10 +4,11 @@
 
 #include "runtime/engine_state.h"
 #include "runtime/evaluate.h"
-#include "runtime/train/checkpoint.h"
+#include "runtime/saving/checkpoint.h"
 #include "runtime/train/feeder.h"
 #include "runtime/train/run_folder.h"
 #include "runtime/train/run_plan.h"
+#include "runtime/train/saver.h"
 #include "runtime/train/trace.h"
 
 /* The median step is of the last so many, so that memory stays flat; more would add little. */
@@ -32,7 +33,7 @@ struct baton_trainer {
     bt_preference *eval_preference; /* NULL without validation on pairs */
     bt_samples samples;
     bt_run_folder folder;
-    char checkpoints[PATH_MAX];
+    bt_saver saver;
     bt_run_plan run_plan;
     bt_engine *engine;
     bt_routine *routine;
@@ -41,11 +42,11 @@ struct baton_trainer {
     bt_trace trace;
 
     bt_progress progress;
-    int64_t first_step, saved_step; /* where this run began, and its newest checkpoint */
-    double created_at, saved_at, save_seconds, all_save_seconds;
+    int64_t first_step; /* where this run began */
+    double created_at;
     bt_memory_use memory_before; /* the weights were loaded */
     bool is_dry;                 /* it only plans */
-    bool has_run, has_saved_model, has_warned_of_no_targets;
+    bool has_run, has_warned_of_no_targets;
     const char *stopped_by; /* NULL if it ran to the end, or stopped early */
     baton_step last;
 

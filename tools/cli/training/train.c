@@ -1,12 +1,10 @@
-#include <signal.h>
-
-#include "base/file.h"
 #include "baton/train.h"
+#include "base/file.h"
 #include "inference/data_flags.h"
 #include "models/model_flags.h"
 #include "training/job.h"
-#include "training/launcher.h"
 #include "training/progress.h"
+#include "training/signals.h"
 
 typedef struct {
     cli_model_arguments model;
@@ -81,6 +79,8 @@ static const cli_flag plan_flags[] = {
     {"--recompute", "WHEN", CLI_TEXT, FIELD(train.recompute),
      .help = "auto (default: where memory is short), never or always",
      .overrides = FLAGS("--plan")},
+    {"--replan", "WHEN", CLI_TEXT, FIELD(train.replan),
+     .help = "auto (switch plans when that pays) or never (the default with --plan)"},
     {"--device-memory", "SIZE", CLI_BYTES, FIELD(train.memory_limit),
      .help = "the most that a rank may use (default: its share of what is free)"},
     {0},
@@ -124,30 +124,9 @@ static const cli_flag watching_flags[] = {
     {0},
 };
 
-static volatile sig_atomic_t is_told_to_stop;
-
-static void note_signal(int number)
-{
-    (void)number;
-    is_told_to_stop = 1;
-}
-
-/* A second Ctrl-C ends the process at once. Launchers may send the other two more than once. */
-static void catch_signals(void)
-{
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGUSR1, &action, NULL);
-    action.sa_flags |= SA_RESETHAND;
-    sigaction(SIGINT, &action, NULL);
-}
-
 static int join(const cli_command *command, const void *memory)
 {
-    /* Slurm's warning may come while the job still starts up. A size limit is then a write error.
-     */
-    signal(SIGUSR1, note_signal);
-    signal(SIGXFSZ, SIG_IGN);
+    cli_catch_early_signals();
     return cli_job_join(command, memory);
 }
 
@@ -156,7 +135,7 @@ static bool on_step(void *context, const baton_step *step)
     arguments *args = context;
     if (args->speaks)
         cli_progress_show(&args->progress, step);
-    return !is_told_to_stop;
+    return cli_may_go_on(step);
 }
 
 static void set_defaults(void *memory)
@@ -205,15 +184,9 @@ static baton_status train(arguments *args, baton_team *team, const baton_model *
     char *summary;
     baton_status status = baton_trainer_create(&trainer, team, model, &args->train, err);
     if (status == BATON_OK) {
-        catch_signals();
+        cli_catch_signals(args->speaks);
         if (args->speaks)
             save_flags(args->train.out);
-        /* It kills the ranks 1 s after SIGTERM, or 0.25 s in version 5, where nothing changes that.
-         */
-        if (args->speaks && cli_launcher_is_open_mpi())
-            fputs("To stop and save, send mpirun SIGUSR1; SIGTERM or Ctrl-C leaves no time to "
-                  "save.\n",
-                  stderr);
         status = baton_trainer_run(trainer, err);
     }
     if (status == BATON_OK)

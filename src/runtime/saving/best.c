@@ -1,4 +1,4 @@
-#include "runtime/train/best.h"
+#include "runtime/saving/best.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* One rank's file in a checkpoint: the trainable weights that it owns, and their optimizer state.
  * A tensor is named "<kind>/<parameter>", followed by "[first:end]" if it is only a part. */
-#ifndef BT_RUNTIME_TRAIN_SNAPSHOT_H
-#define BT_RUNTIME_TRAIN_SNAPSHOT_H
+#ifndef BT_RUNTIME_SAVING_SNAPSHOT_H
+#define BT_RUNTIME_SAVING_SNAPSHOT_H
 
 #include "runtime/optimizer.h"
 

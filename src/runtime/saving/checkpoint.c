@@ -1,4 +1,4 @@
-#include "runtime/train/checkpoint.h"
+#include "runtime/saving/checkpoint.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "runtime/engine_state.h"
-#include "runtime/train/snapshot.h"
+#include "runtime/saving/snapshot.h"
 
 static const char format[] = "baton-checkpoint", manifest_name[] = "checkpoint.json";
 /* Where a checkpoint is written, and where an old one is taken apart. */

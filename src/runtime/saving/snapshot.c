@@ -1,4 +1,4 @@
-#include "runtime/train/snapshot.h"
+#include "runtime/saving/snapshot.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

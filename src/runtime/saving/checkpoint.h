@@ -1,12 +1,12 @@
 /* Checkpoints. Each is a folder with a file for each rank that wrote it, and a manifest. It gets
  * its name, "step-N", in one rename after all of it is on the disk. All calls are collective. */
-#ifndef BT_RUNTIME_TRAIN_CHECKPOINT_H
-#define BT_RUNTIME_TRAIN_CHECKPOINT_H
+#ifndef BT_RUNTIME_SAVING_CHECKPOINT_H
+#define BT_RUNTIME_SAVING_CHECKPOINT_H
 
 #include <limits.h>
 
 #include "runtime/optimizer.h"
-#include "runtime/train/best.h"
+#include "runtime/saving/best.h"
 
 typedef struct {
     int64_t step;

@@ -1,6 +1,6 @@
 /* The lowest validation loss of a run, and how long it has stood. */
-#ifndef BT_RUNTIME_TRAIN_BEST_H
-#define BT_RUNTIME_TRAIN_BEST_H
+#ifndef BT_RUNTIME_SAVING_BEST_H
+#define BT_RUNTIME_SAVING_BEST_H
 
 #include "base/json.h"
 

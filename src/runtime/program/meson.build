@@ -1,0 +1,8 @@
+sources += files(
+  'ops.c',
+  'placement.c',
+  'plan_sharing.c',
+  'pool.c',
+  'tape.c',
+  'traffic.c',
+)

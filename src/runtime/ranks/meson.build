@@ -1,0 +1,7 @@
+sources += files(
+  'collectives.c',
+  'cores.c',
+  'resources.c',
+  'team.c',
+  'transport.c',
+)

@@ -1,0 +1,5 @@
+sources += files(
+  'best.c',
+  'checkpoint.c',
+  'snapshot.c',
+)

@@ -1,0 +1,6 @@
+sources += files(
+  'exact_sum.c',
+  'flow.c',
+  'shards.c',
+  'wire.c',
+)
