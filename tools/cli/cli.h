@@ -19,9 +19,11 @@ typedef enum {
     CLI_TEXT,    /* const char *, pointing into argv */
     CLI_CONFIG,  /* as CLI_TEXT; the file that it names holds more flags */
     CLI_WORDS,   /* cli_words: a positional argument that may be given many times */
+    CLI_OTHERS,  /* cli_words: all that is no flag of the command, for another program */
+    CLI_REST,    /* cli_words: all that follows "--" */
 } cli_kind;
 
-enum { CLI_MAX_WORDS = 256 };
+enum { CLI_MAX_WORDS = 256, CLI_MAX_FLAGS = 128 };
 typedef struct {
     const char *words[CLI_MAX_WORDS];
     int count;
@@ -49,7 +51,7 @@ typedef struct {
 
 typedef struct cli_command {
     const char *name;
-    const char *summary;     /* one line, for the list of commands */
+    const char *summary;     /* one line, for the list of commands; NULL leaves it out */
     const char *usage;       /* what follows "baton NAME" */
     const char *description; /* may be NULL */
     const cli_group *groups; /* ends with {0} */
@@ -58,7 +60,7 @@ typedef struct cli_command {
     baton_status (*run)(void *arguments, baton_error *err);
     /* Set on commands that run under mpirun: `join` comes once the flags are read, well or not, and
      * returns the rank. `arguments` may be NULL. `leave` comes last. Only rank 0 prints help and
-     * errors. */
+     * errors; under `baton launch`, which prints them itself, `join` returns -1. */
     int (*join)(const struct cli_command *command, const void *arguments);
     void (*leave)(baton_status status, const baton_error *err);
 } cli_command;
@@ -66,8 +68,22 @@ typedef struct cli_command {
 /* Fills `arguments` from the words after the command's name. */
 baton_status cli_parse(const cli_command *command, void *arguments, int argc, char **argv,
                        baton_error *err);
-/* Writes the flags that cli_parse took, from wherever, as a config file. */
+
+typedef struct {
+    const cli_flag *flag;
+    const char *text; /* as it was written */
+    const void *field;
+} cli_given_flag;
+
+/* Lists the flags that the last cli_parse took, from wherever. Returns how many. */
+int cli_list_flags(cli_given_flag out[CLI_MAX_FLAGS]);
+/* Writes them as a config file. */
 baton_status cli_save_flags(const char *path, baton_error *err);
+
+static inline bool cli_is_positional(const cli_flag *flag)
+{
+    return flag->name[0] != '-' || flag->kind == CLI_REST;
+}
 
 void cli_print_help(const cli_command *command, FILE *to);
 /* `commands` ends with NULL. */

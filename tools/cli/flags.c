@@ -14,8 +14,6 @@
 #include "cli.h"
 #include "config_file.h"
 
-enum { MAX_FLAGS = 128 };
-
 typedef struct {
     const cli_flag *flag;
     void *field;
@@ -24,14 +22,10 @@ typedef struct {
     int line;           /* in the config file */
 } slot;
 
-/* A process parses one command line, and its arguments point into these until it ends. */
-static slot slots[MAX_FLAGS + 1];
+/* Of the last command line that was parsed. Arguments point into the arena until the process ends.
+ */
+static slot slots[CLI_MAX_FLAGS + 1];
 static bt_arena config_arena;
-
-static bool is_positional(const cli_flag *flag)
-{
-    return flag->name[0] != '-';
-}
 
 static baton_status read_switch(bool *out, const char *text, baton_error *err)
 {
@@ -112,6 +106,8 @@ static baton_status read_value(void *field, cli_kind kind, const char *text, bat
     case CLI_SECONDS:
         return bt_parse_quantity(field, text, BT_SECONDS, err);
     case CLI_WORDS:
+    case CLI_OTHERS:
+    case CLI_REST:
         return add_word(field, text, err);
     case CLI_TEXT:
     case CLI_CONFIG:
@@ -136,17 +132,36 @@ static baton_status find_flag(slot **out, const char *name, baton_error *err)
 static baton_status find_positional(slot **out, const char *word, baton_error *err)
 {
     for (*out = slots; (*out)->flag; ++*out)
-        if (is_positional((*out)->flag) && (!(*out)->text || (*out)->flag->kind == CLI_WORDS))
+        if (cli_is_positional((*out)->flag) && (!(*out)->text || (*out)->flag->kind == CLI_WORDS))
             return BATON_OK;
     return bt_fail_input(err, "unexpected argument '%s'", word);
+}
+
+static slot *find_kind(cli_kind kind)
+{
+    for (slot *at = slots; at->flag; at++)
+        if (at->flag->kind == kind)
+            return at;
+    return NULL;
+}
+
+static baton_status pass_on(slot *to, const char *word, baton_error *err)
+{
+    to->text = word;
+    return add_word(to->field, word, err);
 }
 
 /* Reads the argument at `*next`, with its value, and moves past them. */
 static baton_status read_argument(int argc, char **argv, int *next, baton_error *err)
 {
     const char *word = argv[(*next)++], *value = word;
-    baton_status status;
-    slot *found;
+    baton_status status = BATON_OK;
+    slot *found, *rest = find_kind(CLI_REST), *others = find_kind(CLI_OTHERS);
+    if (rest && strcmp(word, "--") == 0) {
+        while (status == BATON_OK && *next < argc)
+            status = pass_on(rest, argv[(*next)++], err);
+        return status;
+    }
     if (word[0] == '-' && word[1]) {
         char name[100];
         int length = (int)strcspn(word, "=");
@@ -156,6 +171,8 @@ static baton_status read_argument(int argc, char **argv, int *next, baton_error 
     } else {
         status = find_positional(&found, word, err);
     }
+    if (others && (status != BATON_OK || cli_is_positional(found->flag)))
+        return pass_on(others, word, err);
     if (status != BATON_OK)
         return status;
 
@@ -229,9 +246,10 @@ baton_status cli_parse(const cli_command *command, void *arguments, int argc, ch
 {
     int count = 0;
     for (const cli_group *group = command->groups; group->flags; group++)
-        for (const cli_flag *flag = group->flags; flag->name && count < MAX_FLAGS; flag++)
+        for (const cli_flag *flag = group->flags; flag->name && count < CLI_MAX_FLAGS; flag++)
             slots[count++] =
                 (slot){.flag = flag, .field = (char *)arguments + group->offset + flag->offset};
+    slots[count] = (slot){0};
 
     baton_status status = BATON_OK;
     for (int next = 0; status == BATON_OK && next < argc;)
@@ -248,13 +266,23 @@ baton_status cli_parse(const cli_command *command, void *arguments, int argc, ch
     return BATON_OK;
 }
 
+int cli_list_flags(cli_given_flag out[CLI_MAX_FLAGS])
+{
+    int count = 0;
+    for (const slot *at = slots; at->flag; at++)
+        if (at->text)
+            out[count++] = (cli_given_flag){at->flag, at->text, at->field};
+    return count;
+}
+
 baton_status cli_save_flags(const char *path, baton_error *err)
 {
-    cli_setting items[MAX_FLAGS];
+    cli_given_flag given[CLI_MAX_FLAGS];
+    cli_setting items[CLI_MAX_FLAGS];
     cli_settings settings = {.items = items};
-    for (const slot *at = slots; at->flag; at++)
-        if (at->text && !at->flag->is_unsaved)
+    for (int i = 0, count = cli_list_flags(given); i < count; i++)
+        if (!given[i].flag->is_unsaved)
             items[settings.count++] =
-                (cli_setting){.key = at->flag->name + strlen("--"), .value = at->text};
+                (cli_setting){.key = given[i].flag->name + strlen("--"), .value = given[i].text};
     return cli_config_write(path, &settings, err);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/common.h"
 #include "base/names.h"
 #include "cli.h"
 #include "commands.h"
@@ -13,12 +14,23 @@ enum { EXIT_BAD_INPUT = 2 };
 CLI_COMMANDS(DECLARE)
 static const cli_command *const commands[] = {CLI_COMMANDS(LIST) NULL};
 
+/* Those that are for people. Ends with NULL. */
+static const cli_command *const *listed_commands(void)
+{
+    static const cli_command *listed[BT_COUNT(commands)];
+    int count = 0;
+    for (const cli_command *const *command = commands; *command; command++)
+        if ((*command)->summary)
+            listed[count++] = *command;
+    return listed;
+}
+
 static void print_overview(FILE *to)
 {
     fputs("usage: baton COMMAND [FLAGS]\n\n"
           "Plans pipeline-parallel training, and runs the plan under mpirun.\n\nCommands:\n",
           to);
-    for (const cli_command *const *command = commands; *command; command++)
+    for (const cli_command *const *command = listed_commands(); *command; command++)
         fprintf(to, "  %-10s%s\n", (*command)->name, (*command)->summary);
     fputs(
         "\n'baton COMMAND --help' lists a command's flags; 'baton --version' gives the version.\n",
@@ -80,11 +92,11 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     if (strcmp(argv[1], "--man-page") == 0) {
-        cli_print_man_page(commands, stdout);
+        cli_print_man_page(listed_commands(), stdout);
         return EXIT_SUCCESS;
     }
     if (strcmp(argv[1], "--bash-completion") == 0) {
-        cli_print_bash_completion(commands, stdout);
+        cli_print_bash_completion(listed_commands(), stdout);
         return EXIT_SUCCESS;
     }
 
@@ -94,7 +106,8 @@ int main(int argc, char **argv)
     for (const cli_command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, argv[1]) == 0)
             return run_command(*command, argc - 2, argv + 2);
-        bt_hint_offer(&hint, (*command)->name);
+        if ((*command)->summary)
+            bt_hint_offer(&hint, (*command)->name);
     }
     fprintf(stderr, "baton: unknown command '%s'%s\n", argv[1],
             hint.text[0] ? hint.text : "; see 'baton --help'");

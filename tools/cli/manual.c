@@ -76,7 +76,7 @@ static void print_flag_names(const cli_command *command, FILE *to)
 {
     for (const cli_group *group = command->groups; group->flags; group++)
         for (const cli_flag *flag = group->flags; flag->name; flag++)
-            if (flag->name[0] == '-')
+            if (!cli_is_positional(flag))
                 fprintf(to, "%s ", flag->name);
 }
 

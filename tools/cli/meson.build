@@ -8,6 +8,7 @@ subdir('planning')
 subdir('reporting')
 if with_runtime
   subdir('training')
+  subdir('launch')
   subdir('models')
   subdir('inference')
   subdir('bundles')

@@ -6,17 +6,21 @@
 #include <unistd.h>
 
 #include "training/launcher.h"
+#include "training/lifeline.h"
 #include "training/progress.h"
 
 static bool has_mpi, has_agreed;
 static double timeout_seconds;
 static baton_team *team;
 
+enum { THREADS_FLAG, TIMEOUT_FLAG };
+
 const cli_flag cli_team_flags[] = {
-    {"--threads", "N", CLI_COUNT, offsetof(baton_team_options, threads),
-     .help = "threads a rank (default: one for each of its cores)"},
-    {"--timeout", "TIME", CLI_SECONDS, offsetof(baton_team_options, timeout_seconds),
-     .help = "end the job when a rank is silent for so long (default 300s)"},
+    [THREADS_FLAG] = {"--threads", "N", CLI_COUNT, offsetof(baton_team_options, threads),
+                      .help = "threads a rank (default: one for each of its cores)"},
+    [TIMEOUT_FLAG] = {"--timeout", "TIME", CLI_SECONDS,
+                      offsetof(baton_team_options, timeout_seconds),
+                      .help = "end the job when a rank is silent for so long (default 300s)"},
     {0},
 };
 
@@ -46,6 +50,7 @@ int cli_job_join(const cli_command *command, const void *arguments)
             timeout_seconds =
                 ((const baton_team_options *)((const char *)arguments + group->offset))
                     ->timeout_seconds;
+    cli_lifeline_connect();
     has_mpi = cli_launcher_offers_mpi();
     int rank = 0, level;
     if (has_mpi) {
@@ -54,7 +59,7 @@ int cli_job_join(const cli_command *command, const void *arguments)
         MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level);
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     }
-    return rank;
+    return cli_lifeline_timeout() ? -1 : rank;
 }
 
 /* Each rank comes here once, ready to form the team or giving up before that, as over a bad flag.
@@ -79,9 +84,11 @@ static baton_status agree_on_start(baton_status status, baton_error *err)
 
 void cli_job_leave(baton_status status, const baton_error *err)
 {
-    if (team && baton_team_is_broken(team)) {
+    bool is_broken = team && baton_team_is_broken(team);
+    cli_lifeline_tell_end(status, err, is_broken);
+    if (is_broken) {
         /* Rank 0, which prints all other errors, may be the one that is lost. */
-        if (baton_team_rank(team) != 0 && status != BATON_OK)
+        if (baton_team_rank(team) != 0 && status != BATON_OK && !cli_lifeline_timeout())
             fprintf(stderr, "baton: %s\n", err->message);
         /* Leaving without MPI_Finalize makes the launcher end the job; MPI_Abort would first wait
          * for it to answer, perhaps over the link that failed. */
@@ -104,11 +111,31 @@ static void log_to_stderr(void *context, const char *line)
     fprintf(stderr, "%s%s\n", cli_on_terminal() ? "\r\033[K" : "", line);
 }
 
+static bool is_given(const cli_flag *flag)
+{
+    cli_given_flag given[CLI_MAX_FLAGS];
+    for (int i = cli_list_flags(given); i-- > 0;)
+        if (given[i].flag == flag)
+            return true;
+    return false;
+}
+
+/* Launch sees a lost host, but only the ranks see a lost link between two that it reaches. They
+ * wait longer than it does, so that its surer judgement comes first. */
+static double choose_timeout(double usual)
+{
+    enum { HOST_TIMEOUTS = 3 };
+    double host_timeout = cli_lifeline_timeout();
+    return host_timeout && !is_given(&cli_team_flags[TIMEOUT_FLAG]) ? HOST_TIMEOUTS * host_timeout
+                                                                    : usual;
+}
+
 baton_status cli_job_team(baton_team **out, const baton_team_options *options, baton_error *err)
 {
     baton_team_options logged = *options;
     logged.log = log_to_stderr;
     logged.exclusive_mpi = true;
+    logged.timeout_seconds = choose_timeout(options->timeout_seconds);
 
     int size = 1;
     if (has_mpi)
@@ -117,6 +144,8 @@ baton_status cli_job_team(baton_team **out, const baton_team_options *options, b
     if (status == BATON_OK)
         status = baton_team_create(&team, has_mpi ? MPI_COMM_WORLD : MPI_COMM_NULL, &logged, err);
     alarm(0);
+    if (team)
+        cli_lifeline_tell_rank(baton_team_rank(team));
     *out = team;
     return status;
 }
