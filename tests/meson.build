@@ -9,7 +9,7 @@ support = static_library('test-support', 'support/support.c',
     '-DTEST_BUILD_ROOT="@0@"'.format(meson.project_build_root()),
   ],
   dependencies: [internal_dep, criterion])
-test_dep = declare_dependency(link_with: support, include_directories: include_directories('.'),
+test_dep = declare_dependency(link_with: support, include_directories: [include_directories('.'), cli_includes],
   dependencies: [internal_dep, criterion])
 
 # Each folder adds {name: sources}. Unit tests stay in one process, or run `baton` alone; rank tests

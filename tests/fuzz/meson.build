@@ -1,11 +1,12 @@
-fuzz_targets = ['bundle', 'calibration', 'cluster', 'config', 'data', 'hub', 'jinja', 'model', 'plan', 'profile', 'safetensors', 'text', 'tokenizer']
+fuzz_targets = ['bundle', 'calibration', 'cluster', 'config', 'data', 'hub', 'jinja', 'launch', 'model', 'plan', 'profile', 'safetensors', 'text', 'tokenizer']
 
-fuzz_sources = files('fuzz.c', 'test_seeds.c')
+command_parsers = hostfile_source + protocol_source
+fuzz_sources = command_parsers + files('fuzz.c', 'test_seeds.c')
 foreach name : fuzz_targets
   fuzz_sources += files(name + '.c')
   # ./run configures a build with Clang and the sanitizers.
   if cc.get_id() == 'clang' and get_option('b_sanitize') != 'none'
-    executable('fuzz-' + name, 'entry.c', 'fuzz.c', name + '.c',
+    executable('fuzz-' + name, 'entry.c', 'fuzz.c', name + '.c', command_parsers, include_directories: cli_includes,
       c_args: '-DFUZZ_TARGET=fuzz_' + name, link_args: '-fsanitize=fuzzer',
       dependencies: internal_dep, build_by_default: false)
   endif
