@@ -16,7 +16,7 @@ typedef struct {
      * before it. It must return the same status on all ranks. */
     baton_status (*on_batch)(void *context, int64_t first, const bt_samples *samples,
                              void *const *outputs, baton_error *err);
-    bool with_outputs; /* if false, `on_batch` gets NULL for them */
+    bool with_outputs; /* if false, `on_batch` gets NULL for them, and only the samples' count */
     void *context;
     bt_preference *preference; /* with pairs */
 } bt_evaluator_options;

@@ -7,6 +7,14 @@
 #include "kernels/vector.h"
 #include "runtime/routine.h"
 
+/* Where one of the tape's micro-batches starts among the samples at hand. */
+static int first_sample_of(const bt_routine *routine, int micro_batch)
+{
+    int place =
+        routine->input->samples->left_out ? micro_batch : routine->tape.micro_batches[micro_batch];
+    return place * routine->engine->placement.plan->micro_batch;
+}
+
 static void cut_batch(bt_routine *routine)
 {
     const bt_engine *engine = routine->engine;
@@ -14,27 +22,33 @@ static void cut_batch(bt_routine *routine)
     int size = engine->placement.plan->micro_batch;
     uint64_t step_key =
         bt_random(bt_hash_text(engine->options.seed, "dropout"), (uint64_t)routine->input->step);
-    for (int j = 0; j < engine->placement.micro_batches; j++) {
-        int first = j * size, count = BT_MAX(0, BT_MIN(size, samples->count - first));
-        int32_t *offsets = routine->offsets + first + j;
+    for (int j = 0; j < routine->tape.micro_batch_count; j++) {
+        int first = first_sample_of(routine, j),
+            count = BT_MAX(0, BT_MIN(size, samples->count - first));
+        int32_t *offsets = routine->offsets + (size_t)j * (size + 1);
         for (int i = 0; count > 0 && i <= count; i++)
             offsets[i] = samples->offsets[first + i] - samples->offsets[first];
-        routine->batches[j] = (bt_batch){.samples = count,
-                                         .offsets = offsets,
-                                         .first_sample = first,
-                                         .step_key = step_key,
-                                         .training = routine->work.options.dropout,
-                                         .past = routine->input->past};
+        routine->batches[j] =
+            (bt_batch){.samples = count,
+                       .offsets = offsets,
+                       .first_sample = (int64_t)routine->tape.micro_batches[j] * size,
+                       .step_key = step_key,
+                       .training = routine->work.options.dropout,
+                       .past = routine->input->past};
     }
 }
 
-/* Where a micro-batch starts in a tensor of the whole batch. */
-static void *part_of(const bt_routine *routine, const void *whole, int tensor, int micro_batch)
+static size_t bytes_before(const bt_routine *routine, int tensor, int sample)
 {
     const bt_tensor_shape *shape = bt_model_tensor_shape(routine->engine->model, tensor);
-    int first = (int)routine->batches[micro_batch].first_sample;
-    return (char *)whole +
-           bt_elements_before(shape, routine->input->samples->offsets, first) * BT_ELEMENT_BYTES;
+    return (size_t)bt_elements_before(shape, routine->input->samples->offsets, sample) *
+           BT_ELEMENT_BYTES;
+}
+
+/* Where a micro-batch starts in a tensor of all the samples at hand. */
+static void *part_of(const bt_routine *routine, const void *all, int tensor, int micro_batch)
+{
+    return (char *)all + bytes_before(routine, tensor, first_sample_of(routine, micro_batch));
 }
 
 static size_t bytes_of(const bt_routine *routine, int tensor, int micro_batch)
@@ -56,36 +70,71 @@ static void set_model_inputs(const bt_routine *routine, bt_call *call, int layer
     }
 }
 
-/* Every rank has the whole batch, so each can count the whole step's targets by itself. */
-static void count_targets(bt_routine *routine)
+static bool runs_here(const bt_routine *routine, int stage, int micro_batch)
 {
     const bt_engine *engine = routine->engine;
-    for (int i = 0; i < routine->work.method->loss_count; i++) {
-        int index = routine->work.method->losses[i];
+    return routine->batches[micro_batch].samples > 0 &&
+           bt_runner(&engine->placement, stage, routine->tape.micro_batches[micro_batch]) ==
+               engine->team->rank;
+}
+
+static void count_positions(bt_routine *routine)
+{
+    for (int j = 0; j < routine->tape.micro_batch_count; j++)
+        if (runs_here(routine, 0, j))
+            routine->totals.positions += routine->batches[j].offsets[routine->batches[j].samples];
+}
+
+/* A loss layer writes its gradients during its forward pass, so it needs the whole step's count. */
+static baton_status count_targets(bt_routine *routine, baton_error *err)
+{
+    bt_engine *engine = routine->engine;
+    const bt_method *method = routine->work.method;
+    for (int i = 0; i < method->loss_count; i++) {
+        int index = method->losses[i];
         const bt_layer *layer = &engine->model->layers[index].layer;
-        routine->targets[index] = 0;
-        for (int j = 0; j < engine->placement.micro_batches && routine->batches[j].samples; j++) {
+        routine->targets[i] = 0;
+        for (int j = 0; j < routine->tape.micro_batch_count; j++) {
+            if (!runs_here(routine, engine->placement.stage_of_layer[index], j))
+                continue;
             bt_call call = {0};
             set_model_inputs(routine, &call, index, j);
-            routine->targets[index] += layer->ops->count_targets(layer, &call);
+            routine->targets[i] += layer->ops->count_targets(layer, &call);
         }
     }
+    routine->totals.targets = method->loss_count ? routine->targets[0] : 0;
+    if (!routine->splits_losses)
+        return BATON_OK;
+    double start = bt_now();
+    baton_status status =
+        bt_team_sum(engine->team, routine->targets, (size_t)method->loss_count, err);
+    engine->activity.wait_seconds += bt_now() - start;
+    return status;
+}
+
+static int64_t targets_of(const bt_routine *routine, int layer)
+{
+    for (int i = 0; i < routine->work.method->loss_count; i++)
+        if (routine->work.method->losses[i] == layer)
+            return routine->targets[i];
+    return 0;
 }
 
 /* A token's gradient depends on the sums of its whole pair, so the loss layer runs for those first.
  * That costs a product, and keeps the logits from outliving their chunk. */
 static void run_pair_loss(bt_routine *routine, const bt_layer *layer, bt_call *call)
 {
-    int first = (int)call->batch->first_sample, pairs = routine->input->samples->count / BT_SIDES;
+    int first = (int)call->batch->first_sample,
+        pairs = bt_whole_count(routine->input->samples) / BT_SIDES;
     if (!bt_layer_score(layer, call, routine->sample_losses + first))
         return;
-    for (int i = first; i < first + call->batch->samples; i += BT_SIDES) {
-        bt_pair_score score =
-            bt_score_pair(routine->input->preference, i / BT_SIDES, routine->sample_losses + i);
+    for (int i = 0; i < call->batch->samples; i += BT_SIDES) {
+        bt_pair_score score = bt_score_pair(routine->input->preference, (first + i) / BT_SIDES,
+                                            routine->sample_losses + first + i);
         routine->sample_scales[i + BT_CHOSEN] = (float)(score.slope / pairs);
         routine->sample_scales[i + BT_REJECTED] = (float)(-score.slope / pairs);
     }
-    call->sample_scales = routine->sample_scales + first;
+    call->sample_scales = routine->sample_scales;
     bt_layer_run(layer, BT_OP_FORWARD, call);
 }
 
@@ -93,7 +142,7 @@ static void run_layer(bt_routine *routine, const bt_op *op, void *const *pointer
 {
     bt_engine *engine = routine->engine;
     const bt_layer *layer = &engine->model->layers[op->subject].layer;
-    int64_t targets = routine->targets[op->subject];
+    int64_t targets = targets_of(routine, op->subject);
     bt_loss loss = {0};
     bt_call call = {.loss = bt_is_loss(layer) ? &loss : NULL,
                     .loss_scale = targets ? (float)(1.0 / (double)targets) : 0,
@@ -333,19 +382,18 @@ static baton_status share_output(bt_routine *routine, int index, baton_error *er
 {
     const bt_engine *engine = routine->engine;
     int tensor = routine->work.method->outputs[index], layer = tensor - engine->model->input_count;
+    const bt_samples *samples = routine->input->samples;
+    int size = engine->placement.plan->micro_batch;
+    char *output = routine->outputs[index];
     baton_status status = BATON_OK;
-    for (int j = 0;
-         status == BATON_OK && j < engine->placement.micro_batches && routine->batches[j].samples;
-         j++) {
-        void *part = part_of(routine, routine->outputs[index], tensor, j);
-        size_t bytes = bytes_of(routine, tensor, j);
-        if (layer < 0)
-            memcpy(part, part_of(routine, routine->input->samples->inputs[tensor], tensor, j),
-                   bytes);
-        else
-            status = bt_team_broadcast(
-                engine->team, part, bytes,
-                bt_runner(&engine->placement, engine->placement.stage_of_layer[layer], j), err);
+    if (layer < 0)
+        memcpy(output, samples->inputs[tensor], bytes_before(routine, tensor, samples->count));
+    for (int j = 0; status == BATON_OK && layer >= 0 && j * size < samples->count; j++) {
+        size_t start = bytes_before(routine, tensor, j * size);
+        size_t end = bytes_before(routine, tensor, BT_MIN((j + 1) * size, samples->count));
+        status = bt_team_broadcast(
+            engine->team, output + start, end - start,
+            bt_runner(&engine->placement, engine->placement.stage_of_layer[layer], j), err);
     }
     return status;
 }
@@ -359,7 +407,7 @@ static baton_status share_results(bt_routine *routine, baton_error *err)
     /* One rank has each sample's loss and the others have zeros, so the bits can be summed. */
     if (status == BATON_OK && routine->sample_losses)
         status = bt_team_sum(engine->team, (int64_t *)routine->sample_losses,
-                             (size_t)routine->input->samples->count, err);
+                             (size_t)bt_whole_count(routine->input->samples), err);
     for (int i = 0; status == BATON_OK && routine->work.options.with_outputs &&
                     i < routine->work.method->output_count;
          i++)
@@ -373,7 +421,7 @@ static baton_status share_results(bt_routine *routine, baton_error *err)
 static void add_pairs(bt_routine_result *result, const bt_routine *routine)
 {
     const bt_routine_input *input = routine->input;
-    int pairs = input->samples->count / BT_SIDES;
+    int pairs = bt_whole_count(input->samples) / BT_SIDES;
     result->targets = pairs;
     for (int pair = 0; pair < pairs; pair++) {
         const double *losses = routine->sample_losses + (size_t)pair * BT_SIDES;
@@ -391,25 +439,26 @@ baton_status bt_routine_run(bt_routine *routine, const bt_routine_input *input,
                             bt_routine_result *result, baton_error *err)
 {
     bt_team_use_threads(routine->engine->team);
-    const bt_method *method = routine->work.method;
+    int count = bt_whole_count(input->samples);
     int room = routine->engine->placement.plan->global_batch;
-    if (input->samples->count > room)
-        return bt_fail_input(err, "%d samples are more than the plan's batch of %d",
-                             input->samples->count, room);
+    if (count > room)
+        return bt_fail_input(err, "%d samples are more than the plan's batch of %d", count, room);
     routine->input = input;
     routine->totals = (bt_run_totals){0};
     if (routine->sample_losses)
         memset(routine->sample_losses, 0, (size_t)room * sizeof *routine->sample_losses);
     bt_rounded_weights_expire(&routine->rounded);
     cut_batch(routine);
-    count_targets(routine);
-    baton_status status =
-        routine->work.options.backward ? run_with_gradients(routine, err) : run_tape(routine, err);
+    count_positions(routine);
+    baton_status status = count_targets(routine, err);
+    if (status == BATON_OK)
+        status = routine->work.options.backward ? run_with_gradients(routine, err)
+                                                : run_tape(routine, err);
     if (status == BATON_OK)
         status = share_results(routine, err);
     *result = (bt_routine_result){
         .loss = bt_exact_value(&routine->totals.loss),
-        .targets = method->loss_count ? routine->targets[method->losses[0]] : 0,
+        .targets = routine->totals.targets,
         .correct = routine->totals.correct,
         .grad_norm = sqrt(bt_exact_value(&routine->totals.squares)),
         .outputs = routine->work.options.with_outputs ? routine->outputs : NULL,

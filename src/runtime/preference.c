@@ -50,16 +50,6 @@ int64_t bt_example_count(const bt_dataset *dataset)
     return bt_dataset_size(dataset) / bt_example_samples(dataset);
 }
 
-void bt_example_append(const bt_dataset *dataset, bt_preference *preference, int64_t index,
-                       bt_samples *samples)
-{
-    int count = bt_example_samples(dataset);
-    if (preference)
-        preference->batch[samples->count / BT_SIDES] = index;
-    for (int side = 0; side < count; side++)
-        bt_dataset_append(dataset, index * count + side, samples);
-}
-
 baton_plan bt_plan_in_samples(const baton_plan *plan)
 {
     baton_plan counted = *plan;

@@ -25,14 +25,16 @@ baton_status bt_preference_check(const baton_model *model, int method, bool has_
 baton_status bt_preference_create(bt_preference **out, const bt_dataset *dataset, int batch,
                                   double beta, bt_arena *arena, baton_error *err);
 
+static inline int64_t *bt_pairs_in_batch(const bt_preference *preference)
+{
+    return preference ? preference->batch : NULL;
+}
+
 bool bt_has_reference(const bt_preference *preference, int64_t pair);
 
 /* An example is what a batch counts: a pair where the data has them, and else a sample. */
 int bt_example_samples(const bt_dataset *dataset);
 int64_t bt_example_count(const bt_dataset *dataset);
-/* `preference` is NULL without pairs. */
-void bt_example_append(const bt_dataset *dataset, bt_preference *preference, int64_t index,
-                       bt_samples *samples);
 
 /* A plan for pairs, counted in samples. It borrows all that `plan` points to. */
 baton_plan bt_plan_in_samples(const baton_plan *plan);

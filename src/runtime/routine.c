@@ -34,12 +34,13 @@ static bool reserve_tables(bt_routine *routine)
     routine->transfers = BT_NEW(arena, bt_transfer, routine->tape.message_count);
     routine->terms = BT_NEW(arena, bt_gradient_term, engine->shards.term_count);
     routine->has_gradient = BT_NEW(arena, bool, engine->model->param_count);
-    routine->batches = BT_NEW(arena, bt_batch, engine->placement.micro_batches);
-    routine->offsets = BT_NEW(arena, int32_t, plan->global_batch + engine->placement.micro_batches);
-    routine->targets = BT_NEW(arena, int64_t, engine->model->layer_count);
+    routine->batches = BT_NEW(arena, bt_batch, routine->tape.micro_batch_count);
+    routine->offsets =
+        BT_NEW(arena, int32_t, (size_t)routine->tape.micro_batch_count * (plan->micro_batch + 1));
+    routine->targets = BT_NEW(arena, int64_t, method->loss_count);
     if (engine->options.has_pairs) {
         routine->sample_losses = BT_NEW(arena, double, plan->global_batch);
-        routine->sample_scales = BT_NEW(arena, float, plan->global_batch);
+        routine->sample_scales = BT_NEW(arena, float, plan->micro_batch);
     }
     routine->outputs = BT_NEW(arena, void *, method->output_count);
     for (int i = 0; routine->outputs && i < method->output_count; i++) {
@@ -49,6 +50,16 @@ static bool reserve_tables(bt_routine *routine)
                 arena, (size_t)bt_shape_elements(shape) * plan->global_batch, BT_ELEMENT_BYTES);
     }
     return !arena->failed;
+}
+
+static bool has_replicated_loss(const bt_routine *routine)
+{
+    const bt_layer_placement *placement = &routine->engine->placement;
+    const bt_method *method = routine->work.method;
+    for (int i = 0; i < method->loss_count; i++)
+        if (placement->plan->stages[placement->stage_of_layer[method->losses[i]]].device_count > 1)
+            return true;
+    return false;
 }
 
 static baton_status prepare(bt_routine *routine, const bt_routine_options *options,
@@ -66,6 +77,7 @@ static baton_status prepare(bt_routine *routine, const bt_routine_options *optio
     if (!reserve_tables(routine))
         return bt_fail_memory(err);
     count_gradient_writes(routine);
+    routine->splits_losses = has_replicated_loss(routine);
     if (options->keeps_rounded)
         status = bt_rounded_weights_create(&routine->rounded, &engine->placement,
                                            engine->team->rank, &engine->arena, err);
@@ -100,6 +112,14 @@ baton_status bt_routine_create(bt_routine **out, bt_engine *engine,
     return status;
 }
 
+baton_status bt_routine_reserve_batch(bt_routine *routine, baton_error *err)
+{
+    bt_engine *engine = routine->engine;
+    baton_status status = bt_local_batch_create(&routine->batch, &engine->placement, &routine->work,
+                                                engine->team->rank, &engine->arena, err);
+    return baton_team_agree(engine->team, status, err);
+}
+
 void bt_routines_free(bt_routine *first)
 {
     for (bt_routine *routine = first; routine; routine = routine->next) {
@@ -116,6 +136,27 @@ int bt_routine_event_count(const bt_routine *routine)
            2 * routine->tape.message_count + AFTER_THE_TAPE;
 }
 
+static bool reads_input(const bt_layer_placement *placement, int stage, int input)
+{
+    const baton_model *model = placement->model;
+    for (int layer = 0; layer < model->layer_count; layer++)
+        for (int i = 0; i < model->layers[layer].layer.input_count; i++)
+            if (placement->stage_of_layer[layer] == stage &&
+                model->layers[layer].inputs[i] == input)
+                return true;
+    return false;
+}
+
+/* Of one micro-batch. */
+static double input_bytes(const bt_layer_placement *placement, int stage)
+{
+    double elements = 0;
+    for (int i = 0; i < placement->model->input_count; i++)
+        if (reads_input(placement, stage, i))
+            elements += (double)bt_shape_elements(&placement->model->inputs[i].shape);
+    return elements * placement->plan->micro_batch * BT_ELEMENT_BYTES;
+}
+
 double bt_estimate_tape_bytes(const bt_layer_placement *placement, int rank)
 {
     /* For one micro-batch. A layer that runs here has operations, operands and buffers, checked
@@ -126,15 +167,14 @@ double bt_estimate_tape_bytes(const bt_layer_placement *placement, int rank)
     size_t message_bytes = sizeof(bt_transfer) + sizeof(bt_message) + 2 * sizeof(bt_op);
     double bytes = 0;
     for (int stage = 0; stage < plan->stage_count; stage++) {
-        int micro_batches = 0, layers = 0;
-        for (int j = 0; j < placement->micro_batches; j++)
-            micro_batches += bt_runner(placement, stage, j) == rank;
+        int micro_batches = bt_count_runs(placement, stage, rank), layers = 0;
         for (int layer = 0; micro_batches && layer < placement->model->layer_count; layer++)
             layers += placement->stage_of_layer[layer] == stage;
         double passes = plan->stages[stage].recompute ? 4.0 / 3 : 1;
         bytes += micro_batches * (passes * layers * RUN_LAYER_BYTES +
                                   (double)placement->model->layer_count * ANY_LAYER_BYTES +
-                                  (plan->stage_count > 1) * STAGE_MESSAGES * (double)message_bytes);
+                                  (plan->stage_count > 1) * STAGE_MESSAGES * (double)message_bytes +
+                                  (micro_batches ? input_bytes(placement, stage) : 0));
     }
     return bytes;
 }

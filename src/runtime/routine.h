@@ -3,6 +3,7 @@
 #define BT_RUNTIME_ROUTINE_H
 
 #include "runtime/engine_state.h"
+#include "runtime/program/local_batch.h"
 #include "runtime/program/tape.h"
 #include "runtime/rounded_weights.h"
 #include "runtime/shards/exact_sum.h"
@@ -10,7 +11,8 @@
 /* What the ranks add up at the end of a run. */
 typedef struct {
     bt_exact_sum loss, squares;
-    int64_t correct;
+    int64_t targets, correct; /* of the first loss layer */
+    int64_t positions;
 } bt_run_totals;
 
 typedef struct {
@@ -30,21 +32,26 @@ struct bt_routine {
     bt_gradient_term *terms;
     bool *has_gradient; /* by parameter */
     void **outputs;
+    bool splits_losses;   /* several ranks run the same loss layer */
+    bt_local_batch batch; /* only after bt_routine_reserve_batch */
 
     /* Of the current run. */
     const bt_routine_input *input;
-    bt_batch *batches; /* by micro-batch; those past the end of a short batch have 0 samples */
+    bt_batch *batches; /* as the tape's; those past the end of a short batch have 0 samples */
     int32_t *offsets;  /* theirs */
-    int64_t *targets;  /* by layer */
+    int64_t *targets;  /* by the method's losses */
     bt_run_totals totals;
-    double *sample_losses; /* with pairs: by sample, as are the scales */
-    float *sample_scales;
+    double *sample_losses; /* with pairs: of the whole batch */
+    float *sample_scales;  /* of one micro-batch */
     double pass_start;
     int last_node;
 };
 
-/* About the most that a rank takes to compile and hold its training routine, without the pool. It
- * matters where a step has thousands of micro-batches. */
+/* Collective. For callers that hold no more of a batch than this rank needs. */
+baton_status bt_routine_reserve_batch(bt_routine *routine, baton_error *err);
+
+/* About the most that a rank takes to compile and hold its training routine and its local batch,
+ * without the pool. It matters where a step has thousands of micro-batches. */
 double bt_estimate_tape_bytes(const bt_layer_placement *placement, int rank);
 
 /* The term that a layer's weight adds its gradient to; NULL if it is frozen. */

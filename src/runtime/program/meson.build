@@ -1,4 +1,5 @@
 sources += files(
+  'local_batch.c',
   'ops.c',
   'placement.c',
   'plan_sharing.c',

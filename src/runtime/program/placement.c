@@ -1,5 +1,7 @@
 #include "runtime/program/placement.h"
 
+#include <stdlib.h>
+
 bool bt_layer_placement_create(bt_layer_placement *out, const baton_model *model,
                                const baton_plan *plan, const int *stage_of_node, bt_arena *arena)
 {
@@ -22,6 +24,43 @@ bool bt_layer_placement_create(bt_layer_placement *out, const baton_model *model
         }
     }
     return true;
+}
+
+int bt_count_runs(const bt_layer_placement *placement, int stage, int rank)
+{
+    const bt_program *program = &placement->plan->programs[rank];
+    int count = 0;
+    for (int i = 0; i < program->pass_count; i++)
+        count += program->passes[i].kind == BT_FORWARD && program->passes[i].stage == stage;
+    return count;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+int *bt_own_micro_batches(int *count, const bt_layer_placement *placement, int rank,
+                          bt_arena *arena)
+{
+    const bt_program *program = &placement->plan->programs[rank];
+    int *list = BT_NEW(arena, int, program->pass_count);
+    *count = 0;
+    if (!list)
+        return NULL;
+    for (int i = 0; i < program->pass_count; i++)
+        list[i] = program->passes[i].micro_batch;
+    qsort(list, (size_t)program->pass_count, sizeof *list, ascending);
+    for (int i = 0; i < program->pass_count; i++)
+        if (i == 0 || list[i] != list[*count - 1])
+            list[(*count)++] = list[i];
+    return list;
+}
+
+int bt_find_micro_batch(const int *list, int count, int micro_batch)
+{
+    return (int)((const int *)bsearch(&micro_batch, list, (size_t)count, sizeof *list, ascending) -
+                 list);
 }
 
 static void mark_running(bt_workload *work, const baton_model *model)

@@ -23,6 +23,15 @@ static inline int bt_runner(const bt_layer_placement *placement, int stage, int 
     return placement->runners[(size_t)stage * placement->micro_batches + micro_batch];
 }
 
+/* How many micro-batches of a stage a rank runs. */
+int bt_count_runs(const bt_layer_placement *placement, int stage, int rank);
+
+/* The micro-batches that a rank runs in any stage, ascending. NULL if memory ran out. */
+int *bt_own_micro_batches(int *count, const bt_layer_placement *placement, int rank,
+                          bt_arena *arena);
+/* The index of one in such a list, which has it. */
+int bt_find_micro_batch(const int *list, int count, int micro_batch);
+
 typedef struct {
     int method;
     bool backward;      /* also leave the gradients of the loss, summed over all ranks */

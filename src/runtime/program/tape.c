@@ -262,16 +262,27 @@ static void compile_backward(compiler *c, int layer, int micro_batch, backlog *l
 
 static backlog *backlog_of(compiler *c, int stage, int micro_batch)
 {
-    return &c->backlogs[(size_t)stage * c->placement->micro_batches + micro_batch];
+    return &c->backlogs[(size_t)stage * c->tape.micro_batch_count + micro_batch];
+}
+
+static bool runs_here(const compiler *c, int stage, int micro_batch)
+{
+    return bt_runner(c->placement, stage, c->tape.micro_batches[micro_batch]) == c->rank;
+}
+
+/* The compiler's tables have rows only for the micro-batches of this rank. */
+static int local_index(const compiler *c, int micro_batch)
+{
+    return bt_find_micro_batch(c->tape.micro_batches, c->tape.micro_batch_count, micro_batch);
 }
 
 /* Weight passes run in the order of the micro-batches whatever the program says, so that every
  * schedule adds the same numbers in the same order. */
 static void work_off_backlog(compiler *c, int stage)
 {
-    for (int *next = &c->next_weight_pass[stage]; *next < c->placement->micro_batches; ++*next) {
+    for (int *next = &c->next_weight_pass[stage]; *next < c->tape.micro_batch_count; ++*next) {
         backlog *owed = backlog_of(c, stage, *next);
-        if (bt_runner(c->placement, stage, *next) == c->rank && !owed->due)
+        if (runs_here(c, stage, *next) && !owed->due)
             return;
         for (int i = 0; i < owed->count; i++)
             emit_layer(c, &owed->drafts[i]);
@@ -287,8 +298,8 @@ static bool runs_in(const compiler *c, int layer, int stage)
 static void compile_forwards(compiler *c, int stage, int micro_batch, bool repeats, bool keeps)
 {
     int *next = &c->next_loss[stage];
-    while (*next < micro_batch && (bt_runner(c->placement, stage, *next) != c->rank ||
-                                   backlog_of(c, stage, *next)->losses_done))
+    while (*next < micro_batch &&
+           (!runs_here(c, stage, *next) || backlog_of(c, stage, *next)->losses_done))
         ++*next;
     backlog *owed = backlog_of(c, stage, micro_batch);
     owed->losses_done = keeps && *next == micro_batch;
@@ -359,6 +370,7 @@ static void compile_program(compiler *c, const bt_program *program)
         if (place == program->pass_count)
             break;
         bt_pass pass = program->passes[place];
+        pass.micro_batch = local_index(c, pass.micro_batch);
         emit_simple(c, BT_OP_BEGIN_PASS, place, pass.micro_batch, BT_ROLE_Y, NO_BUFFER);
         compile_pass(c, pass);
         emit_simple(c, BT_OP_END_PASS, place, pass.micro_batch, BT_ROLE_Y, NO_BUFFER);
@@ -378,8 +390,8 @@ static bool prepare_holdings(compiler *c)
     size_t layers = (size_t)c->model->layer_count, tensors = bt_model_tensor_count(c->model);
     int stages = placement->plan->stage_count;
     c->needs = BT_NEW(&c->arena, bt_layer_needs, layers);
-    c->held = BT_NEW(&c->arena, holdings, placement->micro_batches);
-    c->backlogs = BT_NEW(&c->arena, backlog, (size_t)stages * placement->micro_batches);
+    c->held = BT_NEW(&c->arena, holdings, c->tape.micro_batch_count);
+    c->backlogs = BT_NEW(&c->arena, backlog, (size_t)stages * c->tape.micro_batch_count);
     c->next_weight_pass = BT_NEW(&c->arena, int, stages);
     c->next_loss = BT_NEW(&c->arena, int, stages);
     for (size_t i = 0; c->needs && i < layers; i++) {
@@ -387,13 +399,9 @@ static bool prepare_holdings(compiler *c)
         if (layer->ops->needs)
             layer->ops->needs(layer, placement->plan->micro_batch, &c->needs[i]);
     }
-    const bt_program *program = &placement->plan->programs[c->rank];
-    for (int i = 0; c->held && i < program->pass_count; i++) {
-        holdings *held = &c->held[program->passes[i].micro_batch];
-        if (!held->value)
-            *held = (holdings){empty_table(c, tensors), empty_table(c, tensors),
-                               empty_table(c, layers), empty_table(c, layers * BT_MAX_INPUTS)};
-    }
+    for (int j = 0; c->held && j < c->tape.micro_batch_count; j++)
+        c->held[j] = (holdings){empty_table(c, tensors), empty_table(c, tensors),
+                                empty_table(c, layers), empty_table(c, layers * BT_MAX_INPUTS)};
     return !c->arena.failed;
 }
 
@@ -406,7 +414,8 @@ static bool index_messages(compiler *c, int passes)
     c->first_posted = empty_table(c, (size_t)passes + 1);
     c->first_awaited = empty_table(c, (size_t)passes + 1);
     for (int i = c->tape.message_count - 1; !c->arena.failed && i >= 0; i--) {
-        const bt_message *message = &c->tape.messages[i];
+        bt_message *message = &c->tape.messages[i];
+        message->micro_batch = local_index(c, message->micro_batch);
         c->next_posted[i] = c->first_posted[message->posted_at];
         c->first_posted[message->posted_at] = i;
         c->next_awaited[i] = c->first_awaited[message->awaited_at];
@@ -429,7 +438,9 @@ baton_status bt_tape_compile(bt_tape *out, const bt_layer_placement *placement,
     const bt_program *program = &placement->plan->programs[rank];
     baton_status status = bt_list_messages(&c.tape.messages, &c.tape.message_count, placement, work,
                                            rank, arena, err);
-    if (status == BATON_OK && prepare_holdings(&c) && index_messages(&c, program->pass_count))
+    c.tape.micro_batches = bt_own_micro_batches(&c.tape.micro_batch_count, placement, rank, arena);
+    if (status == BATON_OK && c.tape.micro_batches && prepare_holdings(&c) &&
+        index_messages(&c, program->pass_count))
         compile_program(&c, program);
     bool compiled = !c.arena.failed;
     bt_arena_free(&c.arena);

@@ -41,7 +41,8 @@ typedef struct {
 
 typedef struct {
     bt_op_kind kind;
-    int subject, micro_batch;
+    int subject;
+    int micro_batch; /* an index into the tape's */
     int first_operand;
     uint8_t operand_count;
     bool writes_weight_gradients;
@@ -59,7 +60,8 @@ typedef struct {
     bt_operand *operands;
     bt_tape_buffer *buffers;
     bt_message *messages;
-    int op_count, operand_count, buffer_count, message_count;
+    int *micro_batches; /* those that it runs, ascending; operations and messages index this */
+    int op_count, operand_count, buffer_count, message_count, micro_batch_count;
     size_t pool_bytes;
 } bt_tape;
 

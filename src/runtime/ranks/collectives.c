@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/common.h"
+#include "base/text.h"
 #include "runtime/ranks/team.h"
 
 /* Values summed at a time, on the stack. A step's totals fit in one block. */
@@ -157,7 +158,10 @@ baton_status baton_team_agree(baton_team *team, baton_status status, baton_error
     if (link != BATON_OK)
         return link;
     bt_error_set(err, shared.status, "%s", shared.message);
-    if (first > 0)
+    /* A host's own fault is named on rank 0 too, but only once. */
+    bool names_host = team->host_count > 1 && shared.status == BATON_ESYSTEM &&
+                      !bt_starts_with(shared.message, "on rank ");
+    if (first > 0 || names_host)
         bt_error_prefix(err, "on rank %d (%s)", first, team->members[first].host_name);
     return shared.status;
 }

@@ -101,9 +101,10 @@ baton_status bt_feeder_fill(const bt_feeder *feeder, int64_t position, int count
     samples->count = 0;
     for (int i = 0; status == BATON_OK && i < count; i++) {
         int64_t index = bt_feeder_index(feeder, position + i);
-        if (feeder->dataset)
-            bt_example_append(feeder->dataset, feeder->preference, index, samples);
-        else
+        int sides = bt_example_samples(feeder->dataset);
+        for (int side = 0; feeder->dataset && side < sides; side++)
+            bt_dataset_append(feeder->dataset, index * sides + side, samples);
+        if (!feeder->dataset)
             status = append_from_callback(feeder, index, samples, err);
     }
     return status;

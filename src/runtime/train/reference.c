@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "runtime/routine.h"
 #include "runtime/train/run_data.h"
 
 static const char format[] = "baton-reference";
@@ -125,13 +126,19 @@ static int64_t list_unknown(int64_t *pairs, bool *listed, const baton_trainer *t
     return count;
 }
 
+static int64_t listed_pair(const void *pairs, int place)
+{
+    return ((const int64_t *)pairs)[place];
+}
+
 static baton_status score_pairs(const reference_table *table, const int64_t *pairs, int64_t count,
                                 baton_error *err)
 {
     baton_trainer *trainer = table->trainer;
     const baton_train_options *options = &trainer->options;
+    bt_local_batch *batch = &trainer->routine->batch; /* the same layers read it */
     bt_routine_input input = {
-        .samples = &trainer->samples, .preference = table->preference, .sets_reference = true};
+        .samples = &batch->samples, .preference = table->preference, .sets_reference = true};
     bt_routine *routine;
     baton_status status =
         bt_routine_create(&routine, trainer->engine,
@@ -139,9 +146,10 @@ static baton_status score_pairs(const reference_table *table, const int64_t *pai
     bt_team_log(trainer->team, "reference: scoring %" PRId64 " pairs", count);
     double start = bt_now(), saved_at = start;
     for (int64_t done = 0; status == BATON_OK && done < count;) {
-        trainer->samples.count = 0;
-        for (int i = 0; i < options->global_batch && done < count; i++)
-            bt_example_append(table->dataset, table->preference, pairs[done++], &trainer->samples);
+        int size = (int)BT_MIN(options->global_batch, count - done);
+        bt_local_batch_read(batch, table->dataset, size, listed_pair, pairs + done,
+                            table->preference->batch);
+        done += size;
         status = bt_routine_run(routine, &input, &(bt_routine_result){0}, err);
         double now = bt_now(); /* rank 0's, so that all decide alike */
         double times[] = {now - trainer->created_at, now - saved_at};
