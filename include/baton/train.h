@@ -40,6 +40,9 @@ typedef struct {
      * chosen reward is the higher. */
     double chosen_reward, rejected_reward, eval_chosen_reward, eval_rejected_reward;
     bool has_checkpoint; /* one follows this step, so ending the run here costs no other */
+    int64_t saved_step;  /* of the newest checkpoint that is finished; 0 for none */
+    double predicted_step_seconds; /* as it stood before this step ran */
+    int plan;                      /* from 1; it rises with each new plan */
 } baton_step;
 
 /* Runs on every rank after each step. If it returns false on any, the run saves and ends. */

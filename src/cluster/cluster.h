@@ -97,6 +97,13 @@ void bt_cluster_note(baton_cluster *cluster, const char *format, ...) BT_PRINTF(
 baton_status bt_cluster_resize(baton_cluster **out, const baton_cluster *cluster, int device_count,
                                baton_error *err);
 
+/* NULL if memory ran out. */
+static inline baton_cluster *bt_cluster_copy(const baton_cluster *cluster)
+{
+    baton_cluster *copy;
+    return bt_cluster_resize(&copy, cluster, cluster->device_count, NULL) == BATON_OK ? copy : NULL;
+}
+
 /* The cluster as its file holds it. NULL if memory ran out. */
 json_t *bt_cluster_to_json(const baton_cluster *cluster);
 /* Reads that back, from a whole document or from a member of one. */

@@ -1,4 +1,6 @@
 /* Fitting a calibration to measured runs of plans. */
+#include "planner/calibrate.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -25,14 +27,23 @@ static const struct {
     {offsetof(bt_calibration, link_time), "traffic of stages and replicas", 1, true, false},
 };
 enum { CONSTANTS = BT_COUNT(constants), PACE = CONSTANTS, TIME_UNKNOWNS };
-#define PACE_SPREAD 1.0
 #define ACTIVATION_SPREAD 0.25
 /* The bytes that every device holds besides are within this share of its peak, or of the misfit. */
 #define EXTRA_SPREAD 0.05
 #define EXTRA_SHARE_OF_MISFIT 0.5
 
-/* How far a run may lie from even the best constants, as a share. */
-#define TIME_NOISE 0.04
+typedef struct {
+    double pace_spread;
+    double noise; /* how far a step may lie from even the best constants, as a share */
+    int rounds;
+} time_prior;
+
+enum { ROUNDS = 8 };
+static const time_prior finished_runs = {1.0, 0.04, ROUNDS};
+/* With its passes measured, a step is off only by its traffic and by ranks that take turns at
+ * being late. It is the very step to predict, so the fit should meet it. */
+static const time_prior running_step = {0.05, 0.002, 3};
+
 #define MEMORY_NOISE 0.01
 /* A run that lies this many times further is mentioned. */
 #define FAR_OFF 3
@@ -40,7 +51,6 @@ enum { CONSTANTS = BT_COUNT(constants), PACE = CONSTANTS, TIME_UNKNOWNS };
 #define ABSURD 20.0
 /* Tools disagree by this much on a device's size. */
 #define MEMORY_SLACK 1.05
-enum { ROUNDS = 8 };
 
 typedef struct {
     const baton_plan *plan;
@@ -56,6 +66,7 @@ typedef struct {
     bool has_dims;       /* some run has */
     double extra_spread; /* bytes */
     bt_calibration calibration;
+    time_prior prior;
 } fitting;
 
 static double *constant_of(bt_calibration *calibration, int index)
@@ -74,7 +85,7 @@ static void set_times(fitting *f, const double *unknowns)
         if (f->has_dims || !constants[c].needs_dims)
             *constant_of(&f->calibration, c) =
                 factor_of(constants[c].spread * unknowns[c] +
-                          constants[c].paced * PACE_SPREAD * unknowns[PACE]);
+                          constants[c].paced * f->prior.pace_spread * unknowns[PACE]);
 }
 
 static void set_memory(fitting *f, const double *unknowns)
@@ -100,7 +111,7 @@ static baton_status time_residuals(void *context, const double *unknowns, double
     set_times(f, unknowns);
     baton_status status = forecast_all(f, err);
     for (int r = 0; r < f->count; r++)
-        residuals[r] = log(f->runs[r].after.seconds / f->runs[r].seconds) / TIME_NOISE;
+        residuals[r] = log(f->runs[r].after.seconds / f->runs[r].seconds) / f->prior.noise;
     return status;
 }
 
@@ -120,10 +131,23 @@ static baton_status fit_times(fitting *f, double *scratch, baton_error *err)
 {
     for (int r = 0; r < f->count; r++)
         scratch[r] = log(f->runs[r].seconds / f->runs[r].before.seconds);
-    double unknowns[TIME_UNKNOWNS] = {[PACE] = bt_quantile(scratch, f->count, 0.5) / PACE_SPREAD};
-    bt_fit_problem problem = {TIME_UNKNOWNS, f->count, time_residuals, f, NULL, ROUNDS};
+    double unknowns[TIME_UNKNOWNS] = {[PACE] = bt_quantile(scratch, f->count, 0.5) /
+                                               f->prior.pace_spread};
+    bt_fit_problem problem = {TIME_UNKNOWNS, f->count, time_residuals, f, NULL, f->prior.rounds};
     baton_status status = bt_fit(unknowns, &problem, err);
     set_times(f, unknowns);
+    return status;
+}
+
+baton_status bt_calibrate_step(bt_calibration *out, const baton_plan *plan, baton_profile *profile,
+                               baton_cluster *cluster, double seconds, baton_error *err)
+{
+    measured_run run = {plan, profile, cluster, .seconds = seconds};
+    fitting f = {&run, 1, .calibration = bt_no_calibration, .prior = running_step};
+    baton_status status = bt_plan_forecast(&run.before, plan, profile, cluster, NULL, NULL, err);
+    if (status == BATON_OK && seconds > 0 && run.before.seconds > 0)
+        status = fit_times(&f, &(double){0}, err);
+    *out = f.calibration;
     return status;
 }
 
@@ -217,7 +241,7 @@ static void put_warnings(bt_buffer *out, const fitting *f)
 {
     bool far_off = false, too_full = false;
     for (const measured_run *run = f->runs; run < f->runs + f->count; run++) {
-        far_off |= fabs(log(run->after.seconds / run->seconds)) > FAR_OFF * TIME_NOISE;
+        far_off |= fabs(log(run->after.seconds / run->seconds)) > FAR_OFF * f->prior.noise;
         too_full |= run->bytes > (1 + FAR_OFF * MEMORY_NOISE) * run->after.peak_bytes;
     }
     const char *notes[2];
@@ -265,7 +289,8 @@ baton_status baton_calibrate(baton_calibration **out, char **summary,
     if (count < 1 || !plans || !step_seconds)
         return bt_fail_input(err, "a calibration needs at least one plan, with its step time");
     bt_arena arena = {0};
-    fitting f = {BT_NEW(&arena, measured_run, count), count, .calibration = bt_no_calibration};
+    fitting f = {BT_NEW(&arena, measured_run, count), count, .calibration = bt_no_calibration,
+                 .prior = finished_runs};
     double *scratch = BT_NEW(&arena, double, count);
     baton_calibration *result = malloc(sizeof *result);
     baton_status status = arena.failed || !result ? bt_fail_memory(err) : BATON_OK;

@@ -369,3 +369,14 @@ json_t *bt_profile_to_json(const baton_profile *profile)
     bt_json_put(&root, "ties", ties);
     return root;
 }
+
+baton_profile *bt_profile_copy(const baton_profile *profile)
+{
+    baton_profile *copy = NULL;
+    bt_json_reader reader = {.file = profile->source};
+    json_t *root = bt_profile_to_json(profile);
+    if (root)
+        bt_profile_from_json(&copy, bt_json_root(&reader, root), 0);
+    json_decref(root);
+    return copy;
+}

@@ -121,6 +121,9 @@ json_t *bt_profile_to_json(const baton_profile *profile);
 /* Reads that back, from a whole document or from a member of one. */
 baton_status bt_profile_from_json(baton_profile **out, bt_json root, int profile_batch);
 
+/* NULL if memory ran out. */
+baton_profile *bt_profile_copy(const baton_profile *profile);
+
 /* The stated rate of products in a data type; 0 if the device has none. */
 static inline double bt_device_flops(const bt_device_model *device, bt_job_dtype dtype)
 {

@@ -56,7 +56,7 @@ baton_status bt_engine_create(bt_engine **out, baton_team *team, const baton_mod
     }
     if (status == BATON_OK)
         status = bt_engine_load_weights(engine, err);
-    if (status == BATON_OK && options->with_gradients)
+    if (status == BATON_OK && options->with_gradients && !options->is_hollow)
         status = reserve_gradients(engine, err);
     status = baton_team_agree(team, status, err);
     *out = status == BATON_OK ? engine : NULL;
@@ -65,14 +65,25 @@ baton_status bt_engine_create(bt_engine **out, baton_team *team, const baton_mod
     return status;
 }
 
+baton_status bt_engine_add_gradients(bt_engine *engine, baton_error *err)
+{
+    return baton_team_agree(engine->team, reserve_gradients(engine, err), err);
+}
+
+void bt_engine_keep_weights_only(bt_engine *engine)
+{
+    bt_routines_free(engine->routines);
+    engine->routines = NULL;
+    bt_pages_free(&engine->shared_pool);
+    bt_pages_free(&engine->gradients);
+}
+
 void bt_engine_free(bt_engine *engine)
 {
     if (!engine)
         return;
-    bt_routines_free(engine->routines);
-    bt_pages_free(&engine->shared_pool);
+    bt_engine_keep_weights_only(engine);
     bt_pages_free(&engine->weights);
-    bt_pages_free(&engine->gradients);
     bt_arena_free(&engine->arena);
 }
 

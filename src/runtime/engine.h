@@ -19,6 +19,9 @@ typedef struct {
     bool with_gradients; /* needed by routines that run backward; without, all is frozen */
     bool resumes;        /* the trainable weights will come from a checkpoint: do not read them */
     bool has_pairs;      /* the plan counts pairs, and a method's first loss becomes DPO's */
+    /* Its weights, and its optimizer's state, take no memory until a move fills them. It has no
+     * gradients until bt_engine_add_gradients. */
+    bool is_hollow;
 } bt_engine_options;
 
 /* Verifies the plan and loads this rank's weights. Borrows `team`, `model` and `plan`. */
@@ -27,6 +30,11 @@ baton_status bt_engine_create(bt_engine **out, baton_team *team, const baton_mod
                               baton_error *err);
 /* Also frees its routines. */
 void bt_engine_free(bt_engine *engine);
+
+/* For a hollow engine, once it has its weights. */
+baton_status bt_engine_add_gradients(bt_engine *engine, baton_error *err);
+/* Frees the routines and the gradients. Only the weights may be used after that. Not collective. */
+void bt_engine_keep_weights_only(bt_engine *engine);
 
 /* A plan that needs no measuring: one stage a rank, with about equal weights in each, and as many
  * ranks as there are nodes. Not collective. */
@@ -38,7 +46,7 @@ baton_status bt_routine_create(bt_routine **out, bt_engine *engine,
                                const bt_routine_options *options, baton_error *err);
 
 typedef struct {
-    const bt_samples *samples; /* the same on every rank; at most the plan's global batch */
+    const bt_samples *samples; /* the whole batch or a bt_local_batch; at most the plan's */
     int64_t step;              /* keys the dropout */
     int past;                  /* as in bt_batch */
     const float *const *output_gradients; /* a tensor for each output, if the routine takes them */

@@ -30,6 +30,13 @@ struct bt_engine {
     bt_activity_log activity;
 };
 
+/* Memory for the weights, or for the state that goes with them. */
+static inline baton_status bt_engine_pages(bt_pages *out, const bt_engine *engine, size_t bytes,
+                                           const char *what, baton_error *err)
+{
+    return (engine->options.is_hollow ? bt_pages_reserve : bt_pages_create)(out, bytes, what, err);
+}
+
 /* Sets `weights` and `held`. Not collective. */
 baton_status bt_engine_load_weights(bt_engine *engine, baton_error *err);
 

@@ -25,6 +25,6 @@ sources += files(
   'routine.c',
   'weights.c',
 )
-foreach folder : ['measure', 'program', 'ranks', 'saving', 'shards', 'train']
+foreach folder : ['measure', 'planning', 'program', 'ranks', 'saving', 'shards', 'train']
   subdir(folder)
 endforeach

@@ -153,7 +153,8 @@ static baton_status prepare(bt_optimizer *optimizer, const baton_optimizer_optio
     status = optimizer->update_counts ? set_rate_factors(optimizer, err) : bt_fail_memory(err);
     if (status != BATON_OK)
         return status;
-    return bt_pages_create(&optimizer->state, elements * sizeof(float), "optimizer state", err);
+    return bt_engine_pages(&optimizer->state, optimizer->engine, elements * sizeof(float),
+                           "optimizer state", err);
 }
 
 baton_status bt_optimizer_create(bt_optimizer **out, bt_engine *engine,

@@ -36,9 +36,11 @@ baton_status bt_engine_load_weights(bt_engine *engine, baton_error *err)
     engine->held = BT_NEW(&engine->arena, bt_held_param, model->param_count);
     if (!engine->held)
         return bt_fail_memory(err);
-    baton_status status = bt_pages_create(&engine->weights, lay_out(engine, NULL), "weights", err);
+    baton_status status =
+        bt_engine_pages(&engine->weights, engine, lay_out(engine, NULL), "weights", err);
     lay_out(engine, engine->weights.data);
-    for (int param = 0; status == BATON_OK && param < model->param_count; param++) {
+    for (int param = 0;
+         status == BATON_OK && !engine->options.is_hollow && param < model->param_count; param++) {
         const bt_held_param *held = &engine->held[param];
         if (held->data && !(engine->options.resumes && model->params[param].trainable))
             status = bt_model_read_in_form(model, param, engine->options.seed, held->form,

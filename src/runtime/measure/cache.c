@@ -146,3 +146,43 @@ void bt_remember_profile(uint64_t key, const baton_profile *profile, double flop
 {
     remember(key, json_pack("{s:f, s:o}", "flops", flops, "profile", bt_profile_to_json(profile)));
 }
+
+static uint64_t correction_key(uint64_t key, const baton_cluster *cluster)
+{
+    key = bt_hash_text(key, "corrected");
+    for (int host = 0; host < cluster->host_count; host++)
+        key = bt_hash_text(key, cluster->hosts[host].name);
+    return key;
+}
+
+/* Each host's, and then each device's. */
+static double *rate_at(const baton_cluster *cluster, int index)
+{
+    return index < cluster->host_count
+               ? &cluster->hosts[index].port.bandwidth
+               : &cluster->devices[index - cluster->host_count].port.bandwidth;
+}
+
+void bt_remember_correction(uint64_t key, const baton_profile *profile,
+                            const baton_cluster *corrected, const baton_cluster *probed)
+{
+    json_t *factors = json_array();
+    for (int i = 0; i < probed->host_count + probed->device_count; i++)
+        bt_json_push(&factors, bt_json_real(*rate_at(corrected, i) / *rate_at(probed, i)));
+    remember(correction_key(key, probed),
+             json_pack("{s:o, s:o}", "links", factors, "profile", bt_profile_to_json(profile)));
+}
+
+baton_profile *bt_recall_correction(uint64_t key, baton_cluster *cluster)
+{
+    baton_profile *profile = NULL;
+    json_t *entry = recall(correction_key(key, cluster));
+    bt_json_reader reader = {.file = "the cached profile"};
+    bt_json content = content_of(&reader, entry), factors = bt_json_need(content, "links");
+    if (entry && reader.status == BATON_OK)
+        bt_profile_from_json(&profile, bt_json_need(content, "profile"), 0);
+    for (int i = 0; profile && i < cluster->host_count + cluster->device_count; i++)
+        *rate_at(cluster, i) *= bt_json_number(bt_json_at(factors, i), 1e-6, 1e6, 1);
+    json_decref(entry);
+    return profile;
+}

@@ -18,4 +18,11 @@ uint64_t bt_profile_key(const baton_team *team, const baton_model *model,
 baton_profile *bt_recall_profile(uint64_t key, double *flops);
 void bt_remember_profile(uint64_t key, const baton_profile *profile, double flops);
 
+/* What a run has measured since, beside the profile of that key: a profile, and the rates of the
+ * `corrected` cluster's links as multiples of those that were `probed`. */
+void bt_remember_correction(uint64_t key, const baton_profile *profile,
+                            const baton_cluster *corrected, const baton_cluster *probed);
+/* Also corrects the cluster's links. NULL if there is none. */
+baton_profile *bt_recall_correction(uint64_t key, baton_cluster *cluster);
+
 #endif

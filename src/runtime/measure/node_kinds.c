@@ -35,8 +35,9 @@ bool bt_node_kinds_create(bt_node_kinds *out, const baton_model *model, const bt
     int *last_reader = BT_NEW(arena, int, bt_model_tensor_count(model));
     uint64_t *signatures = BT_NEW(arena, uint64_t, model->node_count);
     *out = (bt_node_kinds){BT_NEW(arena, int, model->node_count),
-                           BT_NEW(arena, int, model->node_count)};
-    if (!last_reader || !signatures || !out->first || !out->counts)
+                           BT_NEW(arena, int, model->node_count),
+                           BT_NEW(arena, int, model->node_count), 0};
+    if (arena->failed)
         return false;
     for (int layer = 0; layer < model->layer_count; layer++)
         for (int i = 0; work->runs[layer] && i < model->layers[layer].layer.input_count; i++)
@@ -49,6 +50,7 @@ bool bt_node_kinds_create(bt_node_kinds *out, const baton_model *model, const bt
             first++;
         out->first[node] = first;
         out->counts[first]++;
+        out->numbers[node] = first == node ? out->count++ : out->numbers[first];
     }
     return true;
 }

@@ -5,8 +5,10 @@
 #include "runtime/program/placement.h"
 
 typedef struct {
-    int *first;  /* by node: the first of its kind */
-    int *counts; /* by first node: how many there are of its kind */
+    int *first;   /* by node: the first of its kind */
+    int *counts;  /* by first node: how many there are of its kind */
+    int *numbers; /* by node: its kind's, from 0 */
+    int count;
 } bt_node_kinds;
 
 /* False if memory ran out. */

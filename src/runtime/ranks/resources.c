@@ -194,25 +194,44 @@ bt_memory_use bt_measure_memory(void)
     return (bt_memory_use){own_bytes("VmRSS:"), own_bytes("VmHWM:"), own_bytes("RssFile:")};
 }
 
-baton_status bt_pages_create(bt_pages *out, size_t bytes, const char *what, baton_error *err)
+baton_status bt_pages_reserve(bt_pages *out, size_t bytes, const char *what, baton_error *err)
 {
     *out = (bt_pages){0};
     bytes = BT_MAX(bytes, (size_t)1);
-    /* mmap would promise it, and the kernel would then kill the process for taking it. */
-    if (bytes > LARGE_BLOCK && (double)bytes > bt_machine_room())
-        return bt_fail_input(err, "the job does not fit: %s of %s, with only %s of memory left",
-                             bt_show_bytes((double)bytes).text, what,
-                             bt_show_bytes(bt_machine_room()).text);
     char *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED)
         return bt_fail(err, BATON_ENOMEM, "out of memory: no room for %s of %s",
                        bt_show_bytes((double)bytes).text, what);
     madvise(data, bytes, MADV_HUGEPAGE);
-#pragma omp parallel for num_threads(bt_threads()) if (bytes > LARGE_BLOCK)
-    for (size_t at = 0; at < bytes; at += SMALL_PAGE)
-        data[at] = 0;
     *out = (bt_pages){data, bytes};
     return BATON_OK;
+}
+
+void bt_pages_touch(void *data, size_t bytes)
+{
+#pragma omp parallel for num_threads(bt_threads()) if (bytes > LARGE_BLOCK)
+    for (size_t at = 0; at < bytes; at += SMALL_PAGE)
+        ((char *)data)[at] = 0;
+}
+
+baton_status bt_pages_create(bt_pages *out, size_t bytes, const char *what, baton_error *err)
+{
+    *out = (bt_pages){0};
+    /* mmap would promise it, and the kernel would then kill the process for taking it. */
+    if (bytes > LARGE_BLOCK && (double)bytes > bt_machine_room())
+        return bt_fail_input(err, "the job does not fit: %s of %s, with only %s of memory left",
+                             bt_show_bytes((double)bytes).text, what,
+                             bt_show_bytes(bt_machine_room()).text);
+    baton_status status = bt_pages_reserve(out, bytes, what, err);
+    bt_pages_touch(out->data, out->bytes);
+    return status;
+}
+
+void bt_pages_release(void *data, size_t bytes)
+{
+    size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
+    if (bytes >= skipped + page)
+        madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
 }
 
 void bt_pages_free(bt_pages *pages)

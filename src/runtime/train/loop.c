@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "runtime/train/batch.h"
 #include "runtime/train/param_stats.h"
-#include "runtime/train/trainer.h"
+#include "runtime/train/replanner.h"
 
 /* By the third step caches and connections are warm. */
 enum { TRACED_STEP = 3 };
@@ -40,7 +40,7 @@ static void account_for(baton_trainer *trainer, double seconds, double tokens)
     const bt_activity_log *log = &trainer->engine->activity;
     bt_rank_account *own = &trainer->accounts[trainer->team->rank];
     /* The first step pays for cold caches and new connections. */
-    if (trainer->progress.step == trainer->first_step + 2) {
+    if (trainer->progress.step <= trainer->plan_step + 2) {
         *own = (bt_rank_account){0};
         trainer->timed_steps = 0;
         trainer->timed_seconds = trainer->timed_tokens = 0;
@@ -58,7 +58,6 @@ static void describe_step(baton_trainer *trainer, const bt_routine_result *resul
     int64_t step = trainer->progress.step, steps = trainer->options.steps;
     bool counts_tokens = trainer->model->sequence_length > 0;
     double tokens = bt_run_batch_tokens(trainer);
-    account_for(trainer, seconds, tokens);
     trainer->last = (baton_step){
         .step = step,
         .steps = steps,
@@ -69,14 +68,15 @@ static void describe_step(baton_trainer *trainer, const bt_routine_result *resul
         .step_seconds = seconds,
         .tokens_per_second = tokens / seconds,
         .counts_tokens = counts_tokens,
-        .seconds_left =
-            trainer->timed_seconds / (double)trainer->timed_steps * (double)(steps - step),
         .eval_loss = NAN,
         .eval_accuracy = NAN,
         .chosen_reward = reward(trainer, result->rewards, BT_CHOSEN),
         .rejected_reward = reward(trainer, result->rewards, BT_REJECTED),
         .eval_chosen_reward = NAN,
         .eval_rejected_reward = NAN,
+        .predicted_step_seconds = trainer->predicted_seconds,
+        .plan = trainer->plan_number,
+        .saved_step = BT_MAX(trainer->saver.saved_step, 0),
         .has_checkpoint = trainer->saver.is_due,
     };
     if (result->targets == 0 && !trainer->has_warned_of_no_targets) {
@@ -95,7 +95,8 @@ static baton_status take_step(baton_trainer *trainer, baton_error *err)
     bt_routine_input input = {
         .samples = &trainer->samples, .step = step, .preference = trainer->feeder.preference};
     bt_routine_result result;
-    double start = bt_now();
+    double start = bt_now(), saving = trainer->saver.all_save_seconds;
+    bt_replanner_before_step(trainer);
     baton_status status = bt_run_batch_load(trainer, err);
     if (status == BATON_OK)
         status = bt_routine_run(trainer->routine, &input, &result, err);
@@ -116,14 +117,19 @@ static baton_status take_step(baton_trainer *trainer, baton_error *err)
     log->wait_seconds += end - updated_at;
     trainer->progress.step = step;
     trainer->progress.position += trainer->options.global_batch;
-    describe_step(trainer, &result, end - start);
-    return BATON_OK;
+    double seconds = end - start - (trainer->saver.all_save_seconds - saving);
+    account_for(trainer, seconds, bt_run_batch_tokens(trainer));
+    describe_step(trainer, &result, seconds);
+    status = bt_replanner_after_step(trainer, err);
+    trainer->last.seconds_left =
+        trainer->predicted_seconds * (double)(trainer->options.steps - step);
+    return status;
 }
 
 static bool is_traced(const baton_trainer *trainer, int64_t step)
 {
     const baton_train_options *options = &trainer->options;
-    bool chosen = step == BT_MIN(trainer->first_step + TRACED_STEP, (int64_t)options->steps);
+    bool chosen = step == BT_MIN(trainer->plan_step + TRACED_STEP, (int64_t)options->steps);
     if (options->trace)
         bt_step_list_has(&chosen, options->trace, step, NULL);
     return chosen && options->out;
@@ -193,6 +199,8 @@ static baton_status log_metrics(baton_trainer *trainer, baton_error *err)
         {"loss", last->loss, 17},
         {"grad_norm", last->grad_norm, 17},
         {"step_seconds", last->step_seconds, 6},
+        {"predicted_step_seconds", last->predicted_step_seconds, 6},
+        {"plan", last->plan, 10},
         {"tokens_per_second", last->tokens_per_second, 6},
         {"learning_rate", last->learning_rate, 9},
         {"accuracy", last->accuracy, 6},
@@ -281,6 +289,8 @@ static baton_status close_accounts(baton_trainer *trainer, baton_error *err)
     baton_status status = bt_team_gather(team, trainer->accounts, sizeof *trainer->accounts, err);
     if (status == BATON_OK && team->rank == 0)
         bt_warn_of_straggler(trainer);
+    if (status == BATON_OK && team->rank == 0)
+        status = bt_replanner_end(trainer, err);
     bool adds_nothing = trainer->timed_steps == 0 && trainer->folder.held &&
                         bt_run_folder_is_finished(&trainer->folder);
     if (status == BATON_OK && trainer->folder.held && !adds_nothing) {
@@ -305,6 +315,8 @@ baton_status baton_trainer_run(baton_trainer *trainer, baton_error *err)
         status = take_traced_step(trainer, err);
         if (status == BATON_OK)
             status = finish_step(trainer, err);
+        if (status == BATON_OK && !has_ended(trainer))
+            status = bt_replanner_between_steps(trainer, err);
     }
     if (status == BATON_OK)
         status = bt_saver_end(trainer, err);

@@ -48,7 +48,7 @@ baton_status bt_run_data_pair(baton_trainer *trainer, baton_error *err)
     if (trainer->eval_data && bt_dataset_has_pairs(trainer->eval_data) != has_pairs)
         return bt_fail_input(
             err, "`pairs` must be set for both the training and the validation data, or neither");
-    trainer->run_plan.has_pairs = has_pairs;
+    trainer->run_plan.setting.has_pairs = has_pairs;
     baton_status status = bt_preference_check(trainer->model, trainer->model->training_method,
                                               has_pairs, options->dpo_beta, err);
     if (status == BATON_OK)

@@ -21,12 +21,18 @@ typedef struct {
     double factor;
 } straggler;
 
-static double median_step(const baton_trainer *trainer)
+double bt_median_step(const baton_trainer *trainer, int most)
 {
     double seconds[BT_REMEMBERED_STEPS];
-    memcpy(seconds, trainer->recent_seconds, sizeof seconds);
-    int count = (int)BT_MIN(trainer->timed_steps, (int64_t)BT_REMEMBERED_STEPS);
+    int count = (int)BT_MIN(trainer->timed_steps, (int64_t)BT_MIN(most, BT_REMEMBERED_STEPS));
+    for (int i = 0; i < count; i++)
+        seconds[i] = trainer->recent_seconds[(trainer->timed_steps - 1 - i) % BT_REMEMBERED_STEPS];
     return count ? bt_median(seconds, count) : NAN;
+}
+
+static double median_step(const baton_trainer *trainer)
+{
+    return bt_median_step(trainer, BT_REMEMBERED_STEPS);
 }
 
 static double per_step(const baton_trainer *trainer, double seconds)
@@ -95,6 +101,7 @@ json_t *bt_summary_to_json(const baton_trainer *trainer)
         {"eval_loss", last->step ? last->eval_loss : NAN},
         {"step_seconds", median_step(trainer)},
         {"predicted_step_seconds", baton_plan_step_seconds(trainer->run_plan.plan)},
+        {"corrected_step_seconds", trainer->predicted_seconds},
         {"tokens_per_second", trainer->timed_tokens / trainer->timed_seconds},
         {"save_seconds", trainer->saver.all_save_seconds},
     };
@@ -103,6 +110,7 @@ json_t *bt_summary_to_json(const baton_trainer *trainer)
     json_t *summary = json_pack("{s:s, s:i, s:I, s:i, s:s?}", "format", "baton-summary", "version",
                                 1, "step", (json_int_t)trainer->progress.step, "steps",
                                 trainer->options.steps, "stopped_by", trainer->stopped_by);
+    bt_json_put(&summary, "plan", json_integer(trainer->plan_number));
     bt_json_put(&summary, "precision", json_string(bt_precision_names[trainer->model->precision]));
     bt_json_put(&summary, "frozen_weights", json_string(trainer->model->frozen_weights));
     for (int i = 0; i < BT_COUNT(figures); i++)
@@ -164,6 +172,9 @@ static void print_summary(bt_buffer *out, const baton_trainer *trainer)
     }
     if (trainer->timed_steps == 0)
         return;
+    if (trainer->plan_step > trainer->first_step)
+        bt_buffer_printf(out, "These figures are of plan %d, which began with step %" PRId64 ".\n",
+                         trainer->plan_number, trainer->plan_step + 1);
     bt_buffer_printf(out, "A step took %s, and %s was predicted (%+.0f%%): %.0f %s/s.\n",
                      bt_show_seconds(measured).text, bt_show_seconds(predicted).text,
                      100 * (predicted / measured - 1),

@@ -48,8 +48,9 @@ baton_status bt_trace_prepare(bt_trace *trace, baton_team *team, int events, bat
     if (status != BATON_OK)
         return status;
     trace->capacity = team->rank == 0 ? (int)total : events;
+    free(trace->events);
     trace->events = calloc((size_t)trace->capacity, sizeof *trace->events);
-    trace->origin = bt_now();
+    trace->origin = trace->origin ?: bt_now();
     return baton_team_agree(team, trace->events ? BATON_OK : bt_fail_memory(err), err);
 }
 

@@ -12,7 +12,9 @@
 #include "model/weights/frozen.h"
 #include "runtime/measure/products.h"
 #include "runtime/train/batch.h"
+#include "runtime/train/plan_switch.h"
 #include "runtime/train/reference.h"
+#include "runtime/train/replanner.h"
 #include "runtime/train/resume.h"
 #include "runtime/train/run_data.h"
 #include "runtime/train/settings.h"
@@ -77,6 +79,7 @@ static baton_status check_same_options(const baton_train_options *o, const baton
         o->plan != NULL, "data", o->data != NULL, "eval_data", o->eval_data != NULL, "resume",
         o->resume, "allow_changes", o->allow_changes, "precision",
         bt_precision_names[model->precision]);
+    bt_json_put(&compared, "replan", bt_json_text(o->replan));
     bt_json_put(&compared, "keep_best", json_boolean(o->keep_best));
     bt_json_put(&compared, "early_stop", json_integer(o->early_stop));
     baton_status status = bt_settings_check_ranks(compared, team, err);
@@ -115,12 +118,25 @@ static baton_status check_same_files(baton_trainer *trainer, baton_error *err)
     return status;
 }
 
+static baton_status settle_replan(baton_train_options *options, baton_error *err)
+{
+    static const char *const names[] = {"auto", "never", NULL};
+    int choice = options->plan != NULL;
+    baton_status status = options->replan
+                              ? bt_choose(&choice, options->replan, names, "value of `replan`", err)
+                              : BATON_OK;
+    options->replan = status == BATON_OK ? names[choice] : NULL;
+    return status;
+}
+
 static baton_status read_inputs(baton_trainer *trainer, baton_error *err)
 {
     baton_team *team = trainer->team;
     baton_train_options *options = &trainer->options;
     options->keep_best |= options->early_stop > 0;
     baton_status status = check_options(options, trainer->model, err);
+    if (status == BATON_OK)
+        status = settle_replan(options, err);
     if (status == BATON_OK)
         status = bt_optimizer_settle(&trainer->optimizer_options, options->optimizer, err);
     options->optimizer = &trainer->optimizer_options;
@@ -186,57 +202,17 @@ static void log_frozen_weights(const baton_trainer *trainer)
                         .text);
 }
 
-static void log_plan(const baton_trainer *trainer)
+static baton_status settle_plan(baton_trainer *trainer, baton_error *err)
 {
-    const bt_run_plan *run_plan = &trainer->run_plan;
-    char *text, *rest;
-    if (trainer->team->rank > 0 ||
-        baton_plan_describe(&text, run_plan->plan, run_plan->profile, run_plan->cluster,
-                            BATON_PLAN_BRIEF, NULL) != BATON_OK)
-        return;
-    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        bt_team_log(trainer->team, "%s", line);
-    baton_string_free(text);
-}
-
-static baton_status build_engine(baton_trainer *trainer, bool resumes, baton_error *err)
-{
-    const baton_train_options *options = &trainer->options;
-    const baton_model *model = trainer->model;
-    /* With pairs, the first weights are the reference, and dropout would part the two. */
-    bool has_pairs = trainer->run_plan.has_pairs;
-    bt_engine_options engine = {.seed = options->seed,
-                                .with_gradients = true,
-                                .resumes = resumes && !has_pairs,
-                                .has_pairs = has_pairs};
-    bt_routine_options training = {model->training_method, .backward = true, .dropout = !has_pairs,
-                                   .keeps_rounded = trainer->run_plan.keeps_rounded};
-    bt_evaluator_options validation = bt_run_validation(trainer);
-    baton_status status = bt_engine_create(&trainer->engine, trainer->team, model,
-                                           trainer->run_plan.plan, &engine, err);
+    bt_run_setting *run = &trainer->run_plan.setting;
+    run->team = trainer->team;
+    run->model = trainer->model;
+    run->options = &trainer->options;
+    run->typical_length = bt_typical_length(trainer);
+    baton_status status = bt_run_plan_settle(&trainer->run_plan, err);
     if (status == BATON_OK)
-        status = bt_routine_create(&trainer->routine, trainer->engine, &training, err);
-    if (status == BATON_OK)
-        status = bt_optimizer_create(&trainer->optimizer, trainer->engine, options->optimizer,
-                                     options->steps, err);
-    if (status == BATON_OK && trainer->eval_data)
-        status = bt_evaluator_create(&trainer->evaluator, trainer->team, trainer->engine,
-                                     &validation, err);
-    if (status == BATON_OK)
-        status = bt_run_batch_follow_plan(trainer, err);
-    if (status == BATON_OK)
-        status = bt_trace_prepare(&trainer->trace, trainer->team,
-                                  bt_routine_event_count(trainer->routine), err);
+        bt_log_plan(&trainer->run_plan);
     return status;
-}
-
-static baton_status save_plan(const baton_trainer *trainer, baton_error *err)
-{
-    const baton_train_options *options = &trainer->options;
-    baton_status status = BATON_OK;
-    if (trainer->folder.held && trainer->first_step < options->steps)
-        status = bt_run_plan_save(&trainer->run_plan, options->out, !options->resume, err);
-    return baton_team_agree(trainer->team, status, err);
 }
 
 static baton_status set_up(baton_trainer *trainer, baton_error *err)
@@ -254,20 +230,17 @@ static baton_status set_up(baton_trainer *trainer, baton_error *err)
         status = fit_model_to_data(trainer, err);
     }
     if (status == BATON_OK)
-        status = bt_run_plan_settle(&trainer->run_plan, trainer->team, trainer->model,
-                                    &trainer->options, bt_typical_length(trainer), err);
-    if (status == BATON_OK)
-        log_plan(trainer);
+        status = settle_plan(trainer, err);
     if (status == BATON_OK && !trainer->is_dry) {
         trainer->memory_before = bt_measure_memory();
-        status = build_engine(trainer, checkpoint.manifest != NULL, err);
+        status = bt_start_plan(trainer, checkpoint.manifest != NULL, err);
     }
     if (status == BATON_OK && !trainer->is_dry)
         status = bt_run_reference_settle(trainer, err);
     if (status == BATON_OK && !trainer->is_dry)
         status = bt_resume_load(trainer, &checkpoint, err);
     if (status == BATON_OK && !trainer->is_dry)
-        status = save_plan(trainer, err);
+        status = bt_replanner_create(trainer, err);
     json_decref(checkpoint.manifest);
     return status;
 }
@@ -329,6 +302,7 @@ void baton_trainer_free(baton_trainer *trainer)
     if (!trainer)
         return;
     bt_saver_free(&trainer->saver);
+    bt_replanner_free(trainer->replanner);
     bt_trace_free(&trainer->trace);
     bt_evaluator_free(trainer->evaluator);
     bt_optimizer_free(trainer->optimizer);

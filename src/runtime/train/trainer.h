@@ -4,10 +4,10 @@
 
 #include "runtime/engine_state.h"
 #include "runtime/evaluate.h"
+#include "runtime/planning/run_plan.h"
 #include "runtime/saving/checkpoint.h"
 #include "runtime/train/feeder.h"
 #include "runtime/train/run_folder.h"
-#include "runtime/train/run_plan.h"
 #include "runtime/train/saver.h"
 #include "runtime/train/trace.h"
 
@@ -19,6 +19,8 @@ typedef struct {
     double compute_seconds, wait_seconds, sync_seconds; /* over all the timed steps */
     double peak_bytes;
 } bt_rank_account;
+
+typedef struct bt_replanner bt_replanner;
 
 struct baton_trainer {
     bt_arena arena;
@@ -40,9 +42,13 @@ struct baton_trainer {
     bt_optimizer *optimizer;
     bt_evaluator *evaluator;
     bt_trace trace;
+    bt_replanner *replanner;
 
     bt_progress progress;
     int64_t first_step; /* where this run began */
+    int64_t plan_step;  /* and its current plan */
+    int plan_number;
+    double predicted_seconds; /* of the next step */
     double created_at;
     bt_memory_use memory_before; /* the weights were loaded */
     bool is_dry;                 /* it only plans */
@@ -50,7 +56,7 @@ struct baton_trainer {
     const char *stopped_by; /* NULL if it ran to the end, or stopped early */
     baton_step last;
 
-    /* The first step of several is not timed. */
+    /* Of the current plan, whose first step of several is not timed. */
     int64_t timed_steps;
     double recent_seconds[BT_REMEMBERED_STEPS], timed_seconds, timed_tokens;
     bt_rank_account *accounts; /* by rank */
@@ -70,6 +76,9 @@ static inline int64_t bt_validation_period(const baton_train_options *options)
     enum { VALIDATIONS = 10 };
     return options->eval_every ? options->eval_every : bt_ceil_div(options->steps, VALIDATIONS);
 }
+
+/* The median of at most so many of the last timed steps; NaN if there are none. */
+double bt_median_step(const baton_trainer *trainer, int most);
 
 /* What baton_train_forecast prints for people. For rank 0, once there is a plan. */
 void bt_print_forecast(bt_buffer *out, const baton_trainer *trainer);

@@ -1,9 +1,9 @@
-#include "runtime/train/run_plan.h"
+#include "runtime/planning/run_plan.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "base/common.h"
 #include "model/weights/frozen.h"
 #include "runtime/measure/cache.h"
 #include "runtime/measure/speeds.h"
@@ -117,55 +117,93 @@ static bool measures_alongside(const baton_team *team, const baton_model *model,
            WITH_GRADIENTS_AND_SLACK * heaviest_node_bytes(model) * (team->rank + 1) < machine_room;
 }
 
+baton_plan_options bt_run_search_options(const baton_train_options *options)
+{
+    baton_plan_options search;
+    baton_plan_options_init(&search, sizeof search);
+    search.optimizer_scale = 2 + bt_optimizer_state_count(options->optimizer);
+    search.global_batch = options->global_batch;
+    search.micro_batch = options->micro_batch;
+    search.stages = options->stages;
+    search.use_all_devices = options->stages > 0;
+    search.schedule = options->schedule ? options->schedule : search.schedule;
+    search.recompute = options->recompute ? options->recompute : search.recompute;
+    return search;
+}
+
+static int sample_tokens(const bt_run_setting *run)
+{
+    return run->typical_length * (run->has_pairs ? BT_SIDES : 1);
+}
+
+/* A larger micro-batch is taken only if no plan has this one. */
+static int largest_wanted(const bt_run_setting *run)
+{
+    const baton_train_options *options = run->options;
+    if (options->micro_batch || !run->typical_length || !bt_model_trains_quantized(run->model))
+        return options->global_batch;
+    int size = BT_MAX(TOKENS_BESIDE_QUANTIZED / sample_tokens(run), 1);
+    while (options->global_batch % size != 0)
+        size--;
+    return size;
+}
+
+static baton_measure_options what_to_measure(const bt_run_setting *run)
+{
+    int tokens = sample_tokens(run);
+    int worth_measuring = tokens ? BT_MAX(MEASURED_TOKENS / tokens, 2) : MEASURED_SAMPLES;
+    return (baton_measure_options){
+        .size = sizeof(baton_measure_options),
+        .largest_batch = BT_MIN(largest_wanted(run), worth_measuring),
+        .only_batch = run->options->micro_batch,
+        .typical_length = run->typical_length,
+        .pairs = run->has_pairs,
+        .optimizer_state = bt_optimizer_state_count(run->options->optimizer),
+    };
+}
+
 /* Where memory allows, the other ranks on rank 0's machine measure too, and drop their results: in
  * training they will compete for its caches and memory just the same. */
-static baton_status get_profile(bt_run_plan *run_plan, double *unit_flops, baton_team *team,
-                                const baton_model *model, const baton_measure_options *measuring,
-                                double machine_room, baton_error *err)
+static baton_status get_profile(bt_run_plan *run_plan, const bt_reading *readings, baton_error *err)
 {
-    uint64_t key = bt_profile_key(team, model, measuring);
-    double flops_now = *unit_flops;
+    bt_run_setting *run = &run_plan->setting;
+    baton_team *team = run->team;
+    baton_measure_options measuring = what_to_measure(run);
+    run->cache_key = bt_profile_key(team, run->model, &measuring);
     if (team->rank == 0)
-        run_plan->profile = bt_recall_profile(key, unit_flops);
+        run_plan->profile = bt_recall_profile(run->cache_key, &run->unit_flops);
     bool recalled = run_plan->profile != NULL;
     /* The profile's own long timings say more than the ratio of two short probes. */
-    if (!recalled || bt_speed_unchanged(flops_now, *unit_flops))
-        *unit_flops = flops_now;
+    if (!recalled || bt_speed_unchanged(readings[0].flops, run->unit_flops))
+        run->unit_flops = readings[0].flops;
     baton_status status = bt_team_broadcast(team, &recalled, sizeof recalled, 0, err);
     if (status != BATON_OK || recalled)
         return status;
 
     bt_team_log(team, "measuring the model's layers");
     if (team->rank == 0)
-        status = baton_profile_measure(&run_plan->profile, team, model, measuring, err);
-    else if (measures_alongside(team, model, machine_room))
-        baton_profile_measure(&run_plan->profile, team, model, measuring, NULL);
+        status = baton_profile_measure(&run_plan->profile, team, run->model, &measuring, err);
+    else if (measures_alongside(team, run->model, readings[0].machine_room))
+        baton_profile_measure(&run_plan->profile, team, run->model, &measuring, NULL);
     if (status == BATON_OK && team->rank == 0)
-        bt_remember_profile(key, run_plan->profile, flops_now);
+        bt_remember_profile(run->cache_key, run_plan->profile, run->unit_flops);
     return baton_team_agree(team, status, err);
 }
 
-static baton_status find_plan(bt_run_plan *run_plan, const baton_train_options *options,
-                              int min_micro_batch, baton_error *err)
+static baton_status find_plan(bt_run_plan *run_plan, int min_micro_batch, baton_error *err)
 {
-    baton_plan_options search;
-    baton_plan_options_init(&search, sizeof search);
-    search.optimizer_scale = 2 + bt_optimizer_state_count(options->optimizer);
-    if (options->plan)
+    baton_plan_options search = bt_run_search_options(run_plan->setting.options);
+    if (run_plan->setting.options->plan)
         return baton_plan_price(run_plan->plan, run_plan->profile, run_plan->cluster, &search, err);
-    search.global_batch = options->global_batch;
-    search.micro_batch = options->micro_batch;
     search.min_micro_batch = min_micro_batch;
-    search.stages = options->stages;
-    search.use_all_devices = options->stages > 0;
-    search.schedule = options->schedule ? options->schedule : search.schedule;
-    search.recompute = options->recompute ? options->recompute : search.recompute;
     baton_plan_free(run_plan->plan);
+    double start = bt_now();
     baton_status status =
         baton_plan_search(&run_plan->plan, run_plan->profile, run_plan->cluster, &search, err);
+    run_plan->search_seconds = bt_now() - start;
     baton_plan *leaner;
-    search.micro_batch = run_plan->largest_wanted;
-    if (status == BATON_OK && run_plan->plan->micro_batch > run_plan->largest_wanted &&
+    search.micro_batch = largest_wanted(&run_plan->setting);
+    if (status == BATON_OK && run_plan->plan->micro_batch > search.micro_batch &&
         baton_plan_search(&leaner, run_plan->profile, run_plan->cluster, &search, NULL) ==
             BATON_OK) {
         baton_plan_free(run_plan->plan);
@@ -174,15 +212,17 @@ static baton_status find_plan(bt_run_plan *run_plan, const baton_train_options *
     return status;
 }
 
-static baton_status place_layers(bt_layer_placement *out, const bt_run_plan *run_plan,
-                                 const baton_model *model, int ranks, bt_arena *arena,
-                                 baton_error *err)
+baton_status bt_run_plan_place(bt_layer_placement *out, const bt_run_plan *run_plan,
+                               bt_arena *arena, baton_error *err)
 {
+    const baton_model *model = run_plan->setting.model;
+    int ranks = run_plan->setting.team->size;
     int *stage_of = BT_NEW(arena, int, model->node_count);
     baton_status status =
         stage_of ? bt_plan_locate(stage_of, run_plan->plan, run_plan->profile, ranks, err)
                  : bt_fail_memory(err);
-    baton_plan counted = run_plan->has_pairs ? bt_plan_in_samples(run_plan->plan) : *run_plan->plan;
+    baton_plan counted =
+        run_plan->setting.has_pairs ? bt_plan_in_samples(run_plan->plan) : *run_plan->plan;
     const baton_plan *plan = bt_arena_copy(arena, &counted, 1, sizeof counted);
     if (status == BATON_OK &&
         (!plan || !bt_layer_placement_create(out, model, plan, stage_of, arena)))
@@ -192,8 +232,7 @@ static baton_status place_layers(bt_layer_placement *out, const bt_run_plan *run
 
 /* Rounded weights only save time, so they take memory that every rank has to spare, and never
  * decide whether a plan fits. */
-static baton_status add_rounded_weights(bt_run_plan *run_plan, const baton_model *model, int ranks,
-                                        baton_error *err)
+static baton_status add_rounded_weights(bt_run_plan *run_plan, baton_error *err)
 {
     const double fullest = 0.8; /* of a rank's memory; the rest is for what predictions miss */
     bt_arena arena = {0};
@@ -201,7 +240,7 @@ static baton_status add_rounded_weights(bt_run_plan *run_plan, const baton_model
     int count = run_plan->plan->program_count;
     double *peaks = run_plan->plan->predicted.peak_memory_bytes;
     double *added = BT_NEW(&arena, double, count);
-    baton_status status = place_layers(&placement, run_plan, model, ranks, &arena, err);
+    baton_status status = bt_run_plan_place(&placement, run_plan, &arena, err);
     bool fits = status == BATON_OK && added;
     for (int rank = 0; fits && rank < count; rank++) {
         added[rank] = (double)bt_count_rounded_weights(&placement, rank, &arena);
@@ -218,31 +257,53 @@ static baton_status add_rounded_weights(bt_run_plan *run_plan, const baton_model
 
 /* Prices the plan again, now with its own tapes. A profile has one overhead for all ranks, so the
  * longest tape counts. */
-static baton_status price_with_tapes(double *tape_bytes, bt_run_plan *run_plan,
-                                     const baton_model *model, int ranks, double overhead,
-                                     baton_error *err)
+static baton_status price_with_tapes(double *tape_bytes, bt_run_plan *run_plan, baton_error *err)
 {
     bt_arena arena = {0};
     bt_layer_placement placement;
-    baton_status status = place_layers(&placement, run_plan, model, ranks, &arena, err);
+    baton_status status = bt_run_plan_place(&placement, run_plan, &arena, err);
     *tape_bytes = 0;
     for (int rank = 0; status == BATON_OK && rank < run_plan->plan->program_count; rank++)
         *tape_bytes = fmax(*tape_bytes, bt_estimate_tape_bytes(&placement, rank));
     bt_arena_free(&arena);
     if (status != BATON_OK)
         return status;
-    run_plan->profile->device_overhead_bytes = overhead + *tape_bytes;
+    run_plan->profile->device_overhead_bytes = run_plan->setting.process_bytes + *tape_bytes;
     return baton_plan_price(run_plan->plan, run_plan->profile, run_plan->cluster, NULL, err);
 }
 
-static baton_status describe_cluster(bt_run_plan *run_plan, const baton_team *team,
-                                     bt_reading *readings, double unit_flops, double memory_limit,
-                                     baton_error *err)
+baton_plan *bt_plan_copy(const baton_plan *plan)
 {
+    bt_buffer text = {0};
+    baton_plan bare = *plan, *copy = NULL;
+    bare.profile_json = bare.cluster_json = NULL;
+    bt_plan_print(&text, &bare);
+    if (!text.failed)
+        bt_plan_parse(&copy, text.data, "the plan", NULL);
+    bt_buffer_free(&text);
+    return copy;
+}
+
+baton_status bt_run_plan_derive(bt_run_plan *out, const bt_run_plan *like, const baton_plan *plan,
+                                const baton_profile *profile, const baton_cluster *cluster,
+                                baton_error *err)
+{
+    *out = (bt_run_plan){like->setting, bt_plan_copy(plan), bt_profile_copy(profile),
+                         bt_cluster_copy(cluster), .search_seconds = like->search_seconds};
+    if (!out->plan || !out->profile || !out->cluster)
+        return bt_fail_memory(err);
+    baton_status status = price_with_tapes(&(double){0}, out, err);
+    return status == BATON_OK ? add_rounded_weights(out, err) : status;
+}
+
+static baton_status describe_cluster(bt_run_plan *run_plan, bt_reading *readings, baton_error *err)
+{
+    const baton_team *team = run_plan->setting.team;
+    double memory_limit = run_plan->setting.options->memory_limit;
     bt_read_memory(&readings[0], team);
     baton_cluster_free(run_plan->cluster);
-    baton_status status =
-        bt_cluster_from_readings(&run_plan->cluster, team, readings, unit_flops, err);
+    baton_status status = bt_cluster_from_readings(&run_plan->cluster, team, readings,
+                                                   run_plan->setting.unit_flops, err);
     for (int rank = 0; status == BATON_OK && memory_limit > 0 && rank < team->size; rank++) {
         bt_device *device = &run_plan->cluster->devices[rank];
         device->memory = fmin(device->memory, memory_limit);
@@ -253,20 +314,20 @@ static baton_status describe_cluster(bt_run_plan *run_plan, const baton_team *te
 /* Two things are known only after a search: the address space that it has used up on this rank, and
  * the size of its plan's tapes. So the plan is checked, and the search repeated with both. Where
  * the tapes then leave no room, larger micro-batches shorten them. */
-static baton_status plan_on_first_rank(bt_run_plan *run_plan, const baton_team *team,
-                                       const baton_model *model, bt_reading *readings,
-                                       double unit_flops, const baton_train_options *options,
+static baton_status plan_on_first_rank(bt_run_plan *run_plan, bt_reading *readings,
                                        baton_error *err)
 {
-    double limit = options->memory_limit, tape_bytes = 0;
-    baton_status status = describe_cluster(run_plan, team, readings, unit_flops, limit, err);
-    double overhead = readings[0].resident_bytes +
-                      fmin(BUFFER_BYTES, bt_profile_parameter_bytes(run_plan->profile));
+    const baton_train_options *options = run_plan->setting.options;
+    double tape_bytes = 0;
+    baton_status status = describe_cluster(run_plan, readings, err);
+    run_plan->setting.process_bytes =
+        readings[0].resident_bytes +
+        fmin(BUFFER_BYTES, bt_profile_parameter_bytes(run_plan->profile));
     baton_error shortfall = {.status = BATON_OK}; /* of the last plan that was found */
     int left = options->plan ? 1 : SEARCHES, micro_batch = 0, min_micro_batch = 0;
     while (status == BATON_OK && left > 0) {
-        run_plan->profile->device_overhead_bytes = overhead + tape_bytes;
-        status = find_plan(run_plan, options, min_micro_batch, err);
+        run_plan->profile->device_overhead_bytes = run_plan->setting.process_bytes + tape_bytes;
+        status = find_plan(run_plan, min_micro_batch, err);
         if (status == BATON_EINPUT && shortfall.status != BATON_OK) {
             if (options->micro_batch || micro_batch > options->global_batch / 2)
                 return bt_fail_input(err, "%s", shortfall.message);
@@ -276,9 +337,9 @@ static baton_status plan_on_first_rank(bt_run_plan *run_plan, const baton_team *
             continue;
         }
         if (status == BATON_OK)
-            status = describe_cluster(run_plan, team, readings, unit_flops, limit, err);
+            status = describe_cluster(run_plan, readings, err);
         if (status == BATON_OK)
-            status = price_with_tapes(&tape_bytes, run_plan, model, team->size, overhead, err);
+            status = price_with_tapes(&tape_bytes, run_plan, err);
         if (status != BATON_OK ||
             baton_plan_check_memory(run_plan->plan, run_plan->cluster, &shortfall) == BATON_OK)
             return status;
@@ -288,78 +349,74 @@ static baton_status plan_on_first_rank(bt_run_plan *run_plan, const baton_team *
     return status != BATON_OK ? status : bt_fail_input(err, "%s", shortfall.message);
 }
 
-static int largest_wanted(const baton_model *model, const baton_train_options *options,
-                          int typical_length)
+/* The plan comes from the first figures, so that a repeated run gets the same one. Its price comes
+ * from what such a run has measured since. */
+static baton_status price_as_corrected(bt_run_plan *run_plan, baton_error *err)
 {
-    if (options->micro_batch || !typical_length || !bt_model_trains_quantized(model))
-        return options->global_batch;
-    int size = BT_MAX(TOKENS_BESIDE_QUANTIZED / typical_length, 1);
-    while (options->global_batch % size != 0)
-        size--;
-    return size;
+    run_plan->probed = bt_cluster_copy(run_plan->cluster);
+    if (!run_plan->probed)
+        return bt_fail_memory(err);
+    baton_profile *corrected = bt_recall_correction(run_plan->setting.cache_key, run_plan->cluster);
+    run_plan->is_searched = !corrected && !run_plan->setting.options->plan;
+    if (!corrected)
+        return BATON_OK;
+    corrected->device_overhead_bytes = run_plan->profile->device_overhead_bytes;
+    baton_profile_free(run_plan->profile);
+    run_plan->profile = corrected;
+    return baton_plan_price(run_plan->plan, run_plan->profile, run_plan->cluster, NULL, err);
 }
 
-baton_status bt_run_plan_settle(bt_run_plan *run_plan, baton_team *team, const baton_model *model,
-                                const baton_train_options *options, int typical_length,
-                                baton_error *err)
+baton_status bt_run_plan_share(bt_run_plan *run_plan, baton_status status, baton_error *err)
 {
-    int tokens = typical_length * (run_plan->has_pairs ? BT_SIDES : 1);
-    int worth_measuring = tokens ? BT_MAX(MEASURED_TOKENS / tokens, 2) : MEASURED_SAMPLES;
-    run_plan->largest_wanted = largest_wanted(model, options, tokens);
-    baton_measure_options measuring = {
-        .size = sizeof measuring,
-        .largest_batch = BT_MIN(run_plan->largest_wanted, worth_measuring),
-        .only_batch = options->micro_batch,
-        .typical_length = typical_length,
-        .pairs = run_plan->has_pairs,
-        .optimizer_state = bt_optimizer_state_count(options->optimizer),
-    };
+    baton_team *team = run_plan->setting.team;
+    status = bt_share_plan(&run_plan->plan, team, status, err);
+    return status == BATON_OK
+               ? bt_team_broadcast(team, &run_plan->keeps_rounded, sizeof(bool), 0, err)
+               : status;
+}
+
+static baton_status measure_and_plan(bt_run_plan *run_plan, bt_reading *readings, baton_error *err)
+{
+    bt_run_setting *run = &run_plan->setting;
+    baton_team *team = run->team;
+    if (team->rank == 0)
+        bt_reuse_earlier_readings(readings, team, run->model->precision);
+    baton_status status = get_profile(run_plan, readings, err);
+    if (status == BATON_OK && team->rank == 0)
+        status = plan_on_first_rank(run_plan, readings, err);
+    if (status == BATON_OK && team->rank == 0)
+        status = price_as_corrected(run_plan, err);
+    if (status == BATON_OK && team->rank == 0)
+        status = add_rounded_weights(run_plan, err);
+    status = bt_run_plan_share(run_plan, status, err);
+    return status == BATON_OK ? bt_team_broadcast(team, &run->unit_flops, sizeof(double), 0, err)
+                              : status;
+}
+
+baton_status bt_run_plan_settle(bt_run_plan *run_plan, baton_error *err)
+{
+    baton_team *team = run_plan->setting.team;
     bt_reading *readings = calloc((size_t)team->size, sizeof *readings);
     baton_status status = baton_team_agree(team, readings ? BATON_OK : bt_fail_memory(err), err);
     if (status == BATON_OK && readings)
-        status = bt_probe(readings, team, model->precision, err);
-    if (status == BATON_OK && readings) {
-        if (team->rank == 0)
-            bt_reuse_earlier_readings(readings, team, model->precision);
-        double unit_flops = readings[0].flops;
-        status = get_profile(run_plan, &unit_flops, team, model, &measuring,
-                             readings[0].machine_room, err);
-        if (status == BATON_OK && team->rank == 0)
-            status = plan_on_first_rank(run_plan, team, model, readings, unit_flops, options, err);
-        if (status == BATON_OK && team->rank == 0)
-            status = add_rounded_weights(run_plan, model, team->size, err);
-        status = bt_share_plan(&run_plan->plan, team, status, err);
-    }
-    if (status == BATON_OK)
-        status = bt_team_broadcast(team, &run_plan->keeps_rounded, sizeof(bool), 0, err);
+        status = bt_probe(readings, team, run_plan->setting.model->precision, err);
+    if (status == BATON_OK && readings)
+        status = measure_and_plan(run_plan, readings, err);
     free(readings);
     return status;
 }
 
-/* Moves a file of the user's out of the way. */
-static const char *make_room(char path[PATH_MAX], const char *folder, const char *name,
-                             bool is_new_run)
+void bt_log_plan(const bt_run_plan *run_plan)
 {
-    char aside[PATH_MAX];
-    bt_format(aside, sizeof aside, "%s.orig", bt_path_join(path, folder, name));
-    if (is_new_run && bt_path_exists(path) && !bt_path_exists(aside))
-        bt_rename(path, aside, NULL);
-    return path;
-}
-
-baton_status bt_run_plan_save(const bt_run_plan *run_plan, const char *folder, bool is_new_run,
-                              baton_error *err)
-{
-    char path[PATH_MAX];
-    baton_status status = baton_profile_save(
-        run_plan->profile, make_room(path, folder, "profile.json", is_new_run), err);
-    if (status == BATON_OK)
-        status = baton_cluster_save(run_plan->cluster,
-                                    make_room(path, folder, "cluster.json", is_new_run), err);
-    if (status == BATON_OK)
-        status =
-            baton_plan_save(run_plan->plan, make_room(path, folder, "plan.json", is_new_run), err);
-    return status;
+    const baton_team *team = run_plan->setting.team;
+    char *text, *rest;
+    if (team->rank > 0 ||
+        baton_plan_describe(&text, run_plan->plan, run_plan->profile, run_plan->cluster,
+                            BATON_PLAN_BRIEF, NULL) != BATON_OK)
+        return;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        bt_team_log(team, "%s", line);
+    baton_string_free(text);
 }
 
 void bt_run_plan_free(bt_run_plan *run_plan)
@@ -367,5 +424,6 @@ void bt_run_plan_free(bt_run_plan *run_plan)
     baton_plan_free(run_plan->plan);
     baton_profile_free(run_plan->profile);
     baton_cluster_free(run_plan->cluster);
-    *run_plan = (bt_run_plan){0};
+    baton_cluster_free(run_plan->probed);
+    *run_plan = (bt_run_plan){.plan = NULL};
 }
