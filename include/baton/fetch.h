@@ -14,7 +14,8 @@ extern "C" {
  * back as it is. Release `*out` with baton_string_free. `options` may be NULL.
  *
  * Collective, unless `team` is NULL: all ranks get the revision that rank 0 found, and ranks that
- * share a cache download each file once. */
+ * share a cache download each file once. A host that lacks the files is sent a copy, and its ranks
+ * get the path of that. */
 BATON_API baton_status baton_model_fetch(char **out, baton_team *team, const char *model,
                                          const baton_hub_options *options, baton_error *err);
 

@@ -25,6 +25,11 @@ typedef struct {
     /* Gets notes for people, a line at a time. May be NULL. */
     void (*log)(void *context, const char *line);
     void *context;
+    /* For a team on several hosts: the training run's folder, or NULL. The hosts remember the
+     * copies that they took for it. If it `resumes`, those serve even when no host has the
+     * originals. */
+    const char *run;
+    bool resumes;
 } baton_hub_options;
 
 BATON_API void baton_hub_options_init(baton_hub_options *options, size_t size);

@@ -1,20 +1,23 @@
 /* Which of a repository's files a model or an adapter needs, and fetching them as a team. */
-#include "baton/fetch.h"
+#include "api/fetch.h"
 
 #include <stdlib.h>
 
+#include "base/common.h"
 #include "base/scan.h"
 #include "hub/repository.h"
 #include "model/architectures/architecture.h"
+#include "model/files/listing.h"
 #include "model/graph/graph.h"
 #include "model/lora/adapter.h"
 #include "model/weights/read.h"
-#include "runtime/ranks/team.h"
+#include "runtime/saving/inputs.h"
 
 typedef struct {
     const char *config_file;
     baton_status (*fetch_rest)(bt_repository *repository, baton_error *err);
     const char *other_config_file, *mistake; /* of the other kind */
+    bt_file_lister *list, *list_without_weights;
 } repository_kind;
 
 static baton_status load_json(json_t **out, bt_repository *repository, const char *file,
@@ -123,13 +126,10 @@ static baton_status fetch_adapter(bt_repository *repository, baton_error *err)
                : refuse_weights(repository, BT_ADAPTER_WEIGHTS_FILE, "adapter_model.bin", err);
 }
 
-static baton_status fetch_alone(char **out, const char *given, const bt_hub_name *name,
-                                const repository_kind *kind, const baton_hub_options *options,
-                                baton_error *err)
+static baton_status download_alone(char **out, const bt_hub_name *name, const repository_kind *kind,
+                                   const baton_hub_options *options, baton_error *err)
 {
     bt_repository repository;
-    if (!name)
-        return (*out = strdup(given)) ? BATON_OK : bt_fail_memory(err);
     baton_status status = bt_repository_open(&repository, name, kind->config_file, options, err);
     if (repository.lacks_first_file && bt_repository_has(&repository, kind->other_config_file))
         status = bt_fail_input(err, "%s", bt_with_options(kind->mistake).text);
@@ -138,37 +138,81 @@ static baton_status fetch_alone(char **out, const char *given, const bt_hub_name
     return bt_repository_close(out, &repository, status, err);
 }
 
-/* Rank 0 goes first. So a shared cache is filled by one rank, a branch that moves cannot split the
- * team, and a folder that one host lacks is not taken for a name. */
+/* Rank 0 goes first, and then the rest of its host. So a shared cache is filled by one rank, and a
+ * branch that moves cannot split the team. Other hosts get no folder. */
+static baton_status download(char **out, baton_team *team, const bt_hub_name *name,
+                             const repository_kind *kind, const baton_hub_options *options,
+                             baton_error *err)
+{
+    bt_hub_name found = *name;
+    baton_status status =
+        team->rank == 0 ? download_alone(out, name, kind, options, err) : BATON_OK;
+    if (team->rank == 0 && status == BATON_OK)
+        bt_hub_name_of_snapshot(&found, *out);
+    status = baton_team_agree(team, status, err);
+    if (status == BATON_OK)
+        status = bt_team_broadcast(team, &found, sizeof found, 0, err);
+    if (status != BATON_OK)
+        return status;
+    if (team->rank > 0 && team->members[team->rank].host == 0)
+        status = download_alone(out, &found, kind, options, err);
+    return baton_team_agree(team, status, err);
+}
+
+/* What any host has under that name is not taken for a name on the hub. */
+static baton_status fetch_as_team(char **out, baton_team *team, const char *given,
+                                  const repository_kind *kind, const baton_hub_options *options,
+                                  baton_error *err)
+{
+    struct {
+        bool is_meant;
+        bt_hub_name name;
+    } hub = {0};
+    char *snapshot = NULL;
+    bt_arena arena = {0};
+    bt_file_lister *list = options->skip_weights ? kind->list_without_weights : kind->list;
+    bt_input input = {kind->config_file,
+                      given,
+                      {options->run, options->resumes},
+                      given,
+                      .files = {.arena = &arena}};
+    if (given[0])
+        list(&input.files, given);
+    baton_status status = bt_input_share(&input, team, err);
+    hub.is_meant = team->rank == 0 && !input.is_found && bt_hub_name_is_meant(&hub.name, given);
+    if (status == BATON_OK)
+        status = bt_team_broadcast(team, &hub, sizeof hub, 0, err);
+    if (status == BATON_OK && hub.is_meant)
+        status = download(&snapshot, team, &hub.name, kind, options, err);
+    if (status == BATON_OK && snapshot)
+        list(&input.files, input.path = snapshot);
+    if (status == BATON_OK && hub.is_meant)
+        status = bt_input_share(&input, team, err);
+    if (status == BATON_OK && !(*out = strdup(input.path)))
+        status = bt_fail_memory(err);
+    free(snapshot);
+    bt_arena_free(&arena);
+    return baton_team_agree(team, status, err);
+}
+
 static baton_status fetch(char **out, baton_team *team, const char *given,
                           const repository_kind *kind, const baton_hub_options *options,
                           baton_error *err)
 {
-    struct {
-        bool is_name;
-        bt_hub_name name;
-    } first = {0};
-    baton_status status = BATON_OK;
-    bool leads = !team || team->rank == 0;
+    bt_hub_name name;
+    baton_hub_options own;
+    baton_hub_options_init(&own, sizeof own);
+    if (options)
+        bt_options_copy(&own, options);
     *out = NULL;
     given = given ? given : "";
-    if (leads) {
-        first.is_name = bt_hub_name_is_meant(&first.name, given);
-        status = fetch_alone(out, given, first.is_name ? &first.name : NULL, kind, options, err);
-    }
-    if (!team)
-        return status;
-    if (leads && status == BATON_OK && first.is_name)
-        bt_hub_name_of_snapshot(&first.name, *out);
-    status = baton_team_agree(team, status, err);
-    if (status == BATON_OK)
-        status = bt_team_broadcast(team, &first, sizeof first, 0, err);
-    if (status == BATON_OK) {
-        if (!leads)
-            status =
-                fetch_alone(out, given, first.is_name ? &first.name : NULL, kind, options, err);
-        status = baton_team_agree(team, status, err);
-    }
+    baton_status status = BATON_OK;
+    if (team)
+        status = fetch_as_team(out, team, given, kind, &own, err);
+    else if (bt_hub_name_is_meant(&name, given))
+        status = download_alone(out, &name, kind, &own, err);
+    else if (!(*out = strdup(given)))
+        status = bt_fail_memory(err);
     if (status != BATON_OK) {
         free(*out);
         *out = NULL;
@@ -179,20 +223,23 @@ static baton_status fetch(char **out, baton_team *team, const char *given,
 baton_status baton_model_fetch(char **out, baton_team *team, const char *model,
                                const baton_hub_options *options, baton_error *err)
 {
-    static const repository_kind kind = {BT_CONFIG_FILE, fetch_model, BT_ADAPTER_CONFIG_FILE,
-                                         "is an adapter; give it as `adapter`"};
+    static const repository_kind kind = {
+        BT_CONFIG_FILE,         fetch_model,
+        BT_ADAPTER_CONFIG_FILE, "is an adapter; give it as `adapter`",
+        bt_list_model,          bt_list_model_without_weights};
     return fetch(out, team, model, &kind, options, err);
 }
 
 baton_status baton_adapter_fetch(char **out, baton_team *team, const char *adapter,
                                  const baton_hub_options *options, baton_error *err)
 {
-    static const repository_kind kind = {BT_ADAPTER_CONFIG_FILE, fetch_adapter, BT_CONFIG_FILE,
-                                         "is a whole model, not an adapter"};
+    static const repository_kind kind = {BT_ADAPTER_CONFIG_FILE, fetch_adapter,
+                                         BT_CONFIG_FILE,         "is a whole model, not an adapter",
+                                         bt_list_adapter,        bt_list_adapter};
     return fetch(out, team, adapter, &kind, options, err);
 }
 
-baton_status baton_adapter_base(char **out, const char *folder, baton_error *err)
+baton_status bt_adapter_base(char **out, const char *folder, bool must_be_here, baton_error *err)
 {
     char path[PATH_MAX];
     json_t *config;
@@ -211,7 +258,7 @@ baton_status baton_adapter_base(char **out, const char *folder, baton_error *err
         base = name.repository;
         revision = name.revision;
     }
-    if (!is_name && !bt_path_exists(base))
+    if (must_be_here && !is_name && !bt_path_exists(base))
         bt_json_fail(
             place, "'%.400s' is no folder here and no name on the hub; name the base model", base);
     bt_buffer text = {0};
@@ -223,4 +270,9 @@ baton_status baton_adapter_base(char **out, const char *folder, baton_error *err
     bt_buffer_free(&text);
     json_decref(config);
     return status;
+}
+
+baton_status baton_adapter_base(char **out, const char *folder, baton_error *err)
+{
+    return bt_adapter_base(out, folder, true, err);
 }

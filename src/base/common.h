@@ -47,6 +47,14 @@ static inline double bt_now(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+/* The processor time that the calling thread has used. */
+static inline double bt_thread_seconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
 /* Copies between two releases' layouts of one option struct: the fields that both have, less the
  * leading `size`. An `_init` function copies defaults out; an entry point copies the caller's
  * options over its defaults. */

@@ -61,8 +61,7 @@ void bt_file_unmap(bt_mapping *mapping)
     *mapping = (bt_mapping){(const unsigned char *)"", 0};
 }
 
-/* A wrong path is the user's to fix; a full or failing disk is not. */
-static baton_status status_for_errno(void)
+baton_status bt_status_for_errno(void)
 {
     return errno == ENOSPC || errno == EDQUOT || errno == EIO ? BATON_ESYSTEM : BATON_EINPUT;
 }
@@ -86,7 +85,7 @@ baton_status bt_output_open(bt_output *out, const char *path, baton_error *err)
     }
     if (out->fd >= 0)
         return BATON_OK;
-    baton_status status = status_for_errno();
+    baton_status status = bt_status_for_errno();
     return bt_fail_errno(err, status, path, "write");
 }
 
@@ -165,10 +164,17 @@ baton_status bt_make_folders(const char *path, baton_error *err)
         if (bt_is_folder(prefix))
             continue;
         errno = cause;
-        baton_status status = status_for_errno();
+        baton_status status = bt_status_for_errno();
         return bt_fail_errno(err, status, prefix, "create the folder");
     }
     return BATON_OK;
+}
+
+baton_status bt_make_parent(const char *path, baton_error *err)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    return bt_make_folders(dirname(copy), err);
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
@@ -195,6 +201,12 @@ bool bt_is_folder(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+int64_t bt_file_size(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : -1;
+}
+
 const char *bt_path_join(char out[PATH_MAX], const char *folder, const char *name)
 {
     size_t length = strlen(folder);
@@ -217,4 +229,16 @@ bool bt_cache_folder(char out[PATH_MAX])
     else
         return false;
     return bt_make_folders(out, NULL) == BATON_OK && access(out, W_OK) == 0;
+}
+
+size_t bt_copy_prefix(const char *path)
+{
+    static const char folder[] = "/" BT_COPIES_FOLDER "/";
+    enum { DIGITS = 16 };
+    for (const char *at = path; (at = strstr(at, folder)); at++) {
+        const char *version = at + strlen(folder);
+        if (strspn(version, "0123456789abcdef") == DIGITS && version[DIGITS] == '/')
+            return (size_t)(version + DIGITS - path);
+    }
+    return 0;
 }

@@ -4,6 +4,7 @@ sources += files(
   'buffer.c',
   'error.c',
   'file.c',
+  'file_list.c',
   'format.c',
   'json.c',
   'memory.c',

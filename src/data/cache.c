@@ -15,8 +15,6 @@
 #include "base/random.h"
 
 enum { BLOCK_BYTES = 1 << 20 }; /* part of the format: the checksum is taken block by block */
-/* Disk space against tokenizing again. A month, by judgement. */
-enum { UNUSED_SECONDS = 30 * 24 * 3600 };
 
 static const char header[24] = "baton-data-cache 1\n";
 
@@ -142,7 +140,8 @@ static void remove_unused(const char *folder)
     glob(bt_path_join(pattern, folder, "data-*.cache*"), GLOB_NOSORT, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         struct stat info;
-        if (stat(found.gl_pathv[i], &info) == 0 && info.st_mtime < time(NULL) - UNUSED_SECONDS)
+        if (stat(found.gl_pathv[i], &info) == 0 &&
+            info.st_mtime < time(NULL) - BT_CACHE_UNUSED_SECONDS)
             unlink(found.gl_pathv[i]);
     }
     globfree(&found);

@@ -107,6 +107,8 @@ baton_status bt_dataset_open_for(bt_dataset **out, const baton_data_options *opt
     baton_data_options_init(&loader->options, sizeof loader->options);
     bt_options_copy(&loader->options, options);
     loader->held_out = use.held_out && *use.held_out ? use.held_out : NULL;
+    loader->copies = use.copies;
+    loader->held_out_copies = use.held_out_copies;
     loader->as_version_0_1 = use.as_version_0_1;
     loader->model = model;
     loader->method = &model->methods[method];

@@ -17,6 +17,8 @@ typedef struct {
      * doubled start and end tokens, completions labelled false, a CSV row taken for a header, and
      * a tokenizer without the settings beside it. */
     bool as_version_0_1;
+    /* Read in place of the files that the two paths name, unless NULL. Borrowed. */
+    const bt_file_list *copies, *held_out_copies;
 } bt_dataset_use;
 
 /* The same for the samples of a training run. */

@@ -4,6 +4,7 @@
 #define BT_DATA_LOADER_H
 
 #include "base/file.h"
+#include "base/file_list.h"
 #include "baton/data.h"
 #include "model/samples.h"
 
@@ -36,7 +37,8 @@ typedef struct {
     bt_arena arena;
     baton_data_options options; /* its strings are borrowed, and only while opening */
     const char *held_out;       /* the validation data's path, or NULL */
-    bool as_version_0_1;        /* see bt_dataset_use */
+    const bt_file_list *copies, *held_out_copies; /* as in bt_dataset_use */
+    bool as_version_0_1;                          /* see bt_dataset_use */
     const baton_model *model;
     const bt_method *method; /* less its targets, for unlabelled data */
     bt_language language;

@@ -21,20 +21,22 @@ static const char *const format_names[] = {FORMATS(NAME) NULL};
 enum { SAME_START = 4096 }; /* tells most files of one size apart without reading them */
 enum { MAX_FILES = 30000 }; /* each takes up to two of a process's 65,530 mappings */
 
-static baton_status add_file(bt_loader *loader, const char *input, const char *path,
-                             baton_error *err)
+/* `typed` is the whole list. */
+typedef struct {
+    bt_file_list *files;
+    const char *typed;
+} listing;
+
+static baton_status add_file(listing *list, const char *input, const char *path, baton_error *err)
 {
-    if (loader->source_count == MAX_FILES)
-        return bt_fail_input(err, "%s: names more than the limit of %d files", loader->options.path,
+    if (list->files->count == MAX_FILES)
+        return bt_fail_input(err, "%s: names more than the limit of %d files", list->typed,
                              MAX_FILES);
-    bt_source *source = BT_PUSH(&loader->arena, loader->sources, loader->source_count);
-    if (!source || !(source->path = bt_arena_strdup(&loader->arena, path)))
+    bt_listed_file *file = bt_file_list_add(list->files, path);
+    if (!file)
         return bt_fail_memory(err);
-    source->input = input;
-    baton_status status = bt_file_map(&source->bytes, path, err);
-    if (status == BATON_OK)
-        status = bt_keep_mapping(loader, source->bytes, err);
-    return status == BATON_OK ? bt_unpack(loader, source, err) : status;
+    file->input = input;
+    return BATON_OK;
 }
 
 static int by_bytes(const void *a, const void *b)
@@ -43,39 +45,39 @@ static int by_bytes(const void *a, const void *b)
 }
 
 /* In the order of their names' bytes, so that neither the locale nor the file system matters. */
-static baton_status add_matches(bt_loader *loader, const char *input, const char *pattern,
+static baton_status add_matches(listing *list, const char *input, const char *pattern,
                                 const char *typed, baton_error *err)
 {
     glob_t found = {0};
-    int before = loader->source_count;
+    int before = list->files->count;
     baton_status status = BATON_OK;
     if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
         qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_bytes);
     for (size_t i = 0; i < found.gl_pathc && status == BATON_OK; i++)
         if (!bt_is_folder(found.gl_pathv[i]))
-            status = add_file(loader, input, found.gl_pathv[i], err);
+            status = add_file(list, input, found.gl_pathv[i], err);
     globfree(&found);
-    for (int i = before; i < loader->source_count; i++)
-        loader->sources[i].matched = true;
-    if (status == BATON_OK && loader->source_count == before)
+    for (int i = before; i < list->files->count; i++)
+        list->files->items[i].matched = true;
+    if (status == BATON_OK && list->files->count == before)
         return bt_fail_input(err, "%s: there are no files there", typed);
     return status;
 }
 
-static baton_status add_folder(bt_loader *loader, const char *input, const char *folder,
+static baton_status add_folder(listing *list, const char *input, const char *folder,
                                baton_error *err)
 {
     bt_buffer pattern = {0};
     for (const char *at = folder; *at; at++)
         bt_buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
     bt_buffer_puts(&pattern, bt_ends_with(folder, "/") ? "*" : "/*");
-    baton_status status = pattern.failed ? bt_fail_memory(err)
-                                         : add_matches(loader, input, pattern.data, folder, err);
+    baton_status status =
+        pattern.failed ? bt_fail_memory(err) : add_matches(list, input, pattern.data, folder, err);
     bt_buffer_free(&pattern);
     return status;
 }
 
-static baton_status add_item(bt_loader *loader, char *item, baton_error *err)
+static baton_status add_item(listing *list, char *item, baton_error *err)
 {
     const char *input = NULL;
     size_t name_length = strcspn(item, "=/");
@@ -85,22 +87,49 @@ static baton_status add_item(bt_loader *loader, char *item, baton_error *err)
         item += name_length + 1;
     }
     if (bt_is_folder(item))
-        return add_folder(loader, input, item, err);
+        return add_folder(list, input, item, err);
     if (!bt_path_exists(item) && strpbrk(item, "*?["))
-        return add_matches(loader, input, item, item, err);
-    return add_file(loader, input, item, err);
+        return add_matches(list, input, item, item, err);
+    return add_file(list, input, item, err);
 }
 
-static baton_status add_list(bt_loader *loader, const char *list, baton_error *err)
+baton_status bt_list_data(bt_file_list *out, const char *typed, baton_error *err)
 {
-    char *rest = bt_arena_strdup(&loader->arena, list);
+    listing list = {out, typed};
+    char *rest = bt_arena_strdup(out->arena, typed);
     if (!rest)
         return bt_fail_memory(err);
     if (bt_path_exists(rest))
-        return add_item(loader, rest, err);
+        return add_item(&list, rest, err);
     baton_status status = BATON_OK;
     while (rest && status == BATON_OK)
-        status = add_item(loader, bt_trim(strsep(&rest, ",")), err);
+        status = add_item(&list, bt_trim(strsep(&rest, ",")), err);
+    return status;
+}
+
+static baton_status add_source(bt_loader *loader, const bt_listed_file *file, baton_error *err)
+{
+    if (loader->source_count == MAX_FILES)
+        return bt_fail_input(err, "%s: names more than the limit of %d files", loader->options.path,
+                             MAX_FILES);
+    bt_source *source = BT_PUSH(&loader->arena, loader->sources, loader->source_count);
+    if (!source || !(source->path = bt_arena_strdup(&loader->arena, file->path)))
+        return bt_fail_memory(err);
+    source->input = file->input;
+    source->matched = file->matched;
+    baton_status status = bt_file_map(&source->bytes, file->path, err);
+    if (status == BATON_OK)
+        status = bt_keep_mapping(loader, source->bytes, err);
+    return status == BATON_OK ? bt_unpack(loader, source, err) : status;
+}
+
+static baton_status add_list(bt_loader *loader, const char *typed, const bt_file_list *copies,
+                             baton_error *err)
+{
+    bt_file_list files = copies ? *copies : (bt_file_list){.arena = &loader->arena};
+    baton_status status = copies ? BATON_OK : bt_list_data(&files, typed, err);
+    for (int i = 0; status == BATON_OK && i < files.count; i++)
+        status = add_source(loader, &files.items[i], err);
     return status;
 }
 
@@ -116,7 +145,7 @@ static bool same_bytes(const bt_mapping *a, const bt_mapping *b)
 static baton_status leave_out_held(bt_loader *loader, baton_error *err)
 {
     int count = loader->source_count, kept = 0, first_held = -1;
-    baton_status status = add_list(loader, loader->held_out, err);
+    baton_status status = add_list(loader, loader->held_out, loader->held_out_copies, err);
     bool *held = BT_NEW(&loader->arena, bool, count);
     if (status != BATON_OK || !held)
         return status != BATON_OK ? status : bt_fail_memory(err);
@@ -193,7 +222,7 @@ baton_status bt_find_sources(bt_loader *loader, const bt_data_format **format, b
     if (loader->options.format)
         status = bt_choose(&chosen, loader->options.format, format_names, "data format", err);
     if (status == BATON_OK)
-        status = add_list(loader, loader->options.path, err);
+        status = add_list(loader, loader->options.path, loader->copies, err);
     if (status != BATON_OK)
         return status;
     if (chosen >= 0)

@@ -8,6 +8,7 @@
 #include "layers/setup.h"
 #include "model/files/load.h"
 #include "runtime/measure/products.h"
+#include "runtime/saving/shared_data.h"
 
 /* The default micro-batch, for sequences and for other samples. A larger one makes products more
  * efficient, and takes memory. Round figures, not tuned. */
@@ -20,6 +21,7 @@ typedef struct {
     baton_team *team;
     baton_evaluate_options options;
     baton_data_options data;
+    const bt_file_list *copies; /* of the data, on a host that lacks it */
     bt_evaluator_options run;
     bt_dataset *dataset;
     baton_model *shortened; /* to the longest sample, where that saves memory */
@@ -120,6 +122,16 @@ static baton_status check_pairs(const evaluation *job, baton_error *err)
     return bt_preference_check(reference, reference->training_method, true, options->dpo_beta, err);
 }
 
+static baton_status share_data(evaluation *job, baton_error *err)
+{
+    bt_shared_data shared;
+    baton_status status =
+        bt_share_data(&shared, &job->data, (bt_input_run){0}, job->team, &job->arena, err);
+    job->data = shared.options;
+    job->copies = shared.copies;
+    return status;
+}
+
 /* What each rank does alone. */
 static baton_status prepare(evaluation *job, baton_error *err)
 {
@@ -140,7 +152,8 @@ static baton_status prepare(evaluation *job, baton_error *err)
     if (status == BATON_OK)
         status = check_pairs(job, err);
     if (status == BATON_OK)
-        status = bt_dataset_open(&job->dataset, &job->data, job->run.model, job->run.method, err);
+        status = bt_dataset_open_for(&job->dataset, &job->data, job->run.model, job->run.method,
+                                     (bt_dataset_use){.copies = job->copies}, err);
     job->run.dataset = job->dataset;
     if (status == BATON_OK)
         shorten_model(job);
@@ -263,7 +276,9 @@ baton_status baton_evaluate(baton_evaluation *result, baton_team *team, const ba
                                      .context = &job};
 
     bt_evaluation totals = {0};
-    baton_status status = baton_team_agree(team, prepare(&job, err), err);
+    baton_status status = share_data(&job, err);
+    if (status == BATON_OK)
+        status = baton_team_agree(team, prepare(&job, err), err);
     if (status == BATON_OK)
         status = agree_on_data(&job, err);
     if (status == BATON_OK)

@@ -18,6 +18,7 @@ sources += files(
   'files/companions.c',
   'files/fold.c',
   'files/inspect.c',
+  'files/listing.c',
   'files/load.c',
   'files/save.c',
   'files/unadapted.c',

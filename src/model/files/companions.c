@@ -1,6 +1,5 @@
 #include "model/files/companions.h"
 
-#include <libgen.h>
 #include <unistd.h>
 
 enum { TELLING_FILES = 6 }; /* the first ones; the others may also belong to a model without one */
@@ -29,15 +28,20 @@ const char *bt_find_tokenizer_file(const char *folder)
     return NULL;
 }
 
+void bt_list_companions(bt_file_list *out, const char *folder)
+{
+    for (int i = 0; i < BT_COUNT(tokenizer_files); i++)
+        bt_file_list_offer(out, folder, tokenizer_files[i]);
+    bt_file_list_offer(out, folder, BT_GENERATION_CONFIG_FILE);
+}
+
 /* A file that cannot be read is left out, as it must not cost the weights. */
 static baton_status copy_file(const char *to, const char *from, baton_error *err)
 {
     bt_mapping file;
     if (bt_file_map(&file, from, NULL) != BATON_OK)
         return BATON_OK;
-    char folder[PATH_MAX];
-    bt_format(folder, sizeof folder, "%s", to);
-    baton_status status = bt_make_folders(dirname(folder), err);
+    baton_status status = bt_make_parent(to, err);
     if (status == BATON_OK)
         status = bt_file_write(to, file.data, file.size, err);
     bt_file_unmap(&file);

@@ -2,6 +2,7 @@
 #ifndef BT_MODEL_FILES_COMPANIONS_H
 #define BT_MODEL_FILES_COMPANIONS_H
 
+#include "base/file_list.h"
 #include "model/model.h"
 
 #define BT_TOKENIZER_FILE "tokenizer.json"
@@ -12,6 +13,9 @@
 
 /* The name of a file which shows that the folder has a tokenizer, in whatever format; or NULL. */
 const char *bt_find_tokenizer_file(const char *folder);
+
+/* Adds those that the folder has. */
+void bt_list_companions(bt_file_list *out, const char *folder);
 
 /* Gives `folder` the tokenizer's files that `from` has, with `file` as its tokenizer.json, and
  * removes those of another tokenizer. Either may be NULL, for none. */

@@ -348,7 +348,8 @@ static baton_status find_own_files(loader *l, baton_error *err)
     if (is_folder && !named)
         return bt_weights_locate(l->weights, folder, err);
     if (named && named[0] == '/')
-        bt_format(l->weights, sizeof l->weights, "%s", named);
+        bt_format(l->weights, sizeof l->weights, "%.*s%s", (int)bt_copy_prefix(l->path), l->path,
+                  named);
     else if (named)
         bt_path_join(l->weights, folder, named);
     return BATON_OK;

@@ -59,6 +59,7 @@ static baton_status write_config(const baton_model *model, const char *path, bat
     char base[PATH_MAX];
     json_t *config = json_copy(model->adapter_config);
     const char *source = realpath(model->source, base) ? base : model->source;
+    source += bt_copy_prefix(source);
     bt_hub_name name;
     bool is_of_hub = bt_hub_name_of_snapshot(&name, source);
     /* JSON has no spelling for a path that is not UTF-8. */

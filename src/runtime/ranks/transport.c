@@ -33,6 +33,9 @@ static const int heartbeats[] = {HEARTBEAT_QUESTION, HEARTBEAT_ANSWER};
 #define SHORTEST_SLEEP 30e-6
 #define LONGEST_SLEEP 500e-6
 #define SLEEP_SHARE 0.005
+/* A wait in the background takes its time from layers, and delays no step. */
+#define LONGEST_BACKGROUND_SLEEP 5e-3
+#define BACKGROUND_SLEEP_SHARE 0.1
 /* Socket buffers need emptying often; shared memory mostly moves when the receiver asks. */
 #define NETWORK_POLL_PERIOD 1e-3
 #define LOCAL_POLL_PERIOD 5e-3
@@ -62,6 +65,8 @@ struct bt_transport {
     int heartbeat;
     bt_link_meter meters[2]; /* by `sends` */
     double tested_at;
+    bool has_background;
+    pthread_t background;
     atomic_bool failed;
     baton_error failure;
 
@@ -133,9 +138,29 @@ static bool start_parts(bt_transport *transport, bt_transfer *transfer)
     return under_way;
 }
 
+bool bt_transport_allows_threads(const bt_transport *transport)
+{
+    return transport->size == 1 || transport->thread_runs;
+}
+
+void bt_transport_set_background(bt_transport *transport, bool is_set)
+{
+    pthread_mutex_lock(&transport->lock);
+    transport->has_background = is_set;
+    transport->background = pthread_self();
+    pthread_mutex_unlock(&transport->lock);
+}
+
+static bool is_in_background(const bt_transport *transport)
+{
+    return transport->has_background && pthread_equal(transport->background, pthread_self());
+}
+
 void bt_transport_post(bt_transport *transport, bt_transfer *transfer)
 {
     pthread_mutex_lock(&transport->lock);
+    if (is_in_background(transport))
+        transfer->channel = BT_CHANNEL_BACKGROUND;
     size_t part_bytes =
         peer_of(transport, transfer->peer)->is_remote ? NETWORK_PART_BYTES : LOCAL_PART_BYTES;
     transfer->done = false;
@@ -257,7 +282,7 @@ static void poll_locked(bt_transport *transport)
     if (transport->size > 1 && !transport->failed)
         serve_heartbeat(transport);
     collect_finished(transport);
-    if (transport->task && !transport->failed)
+    if (transport->task && !transport->failed && !is_in_background(transport))
         transport->task_state = transport->task(transport->task_context);
 }
 
@@ -277,22 +302,15 @@ bt_link_meter bt_transport_meter(bt_transport *transport, bool sends)
     return meter;
 }
 
-static double thread_seconds(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
-}
-
 static void *keep_polling(void *context)
 {
     bt_transport *transport = context;
     while (transport->thread_runs) {
         sleep_for(transport->poll_period);
         for (int i = 0; i < LONGEST_BURST; i++) {
-            double before = thread_seconds();
+            double before = bt_thread_seconds();
             bt_transport_poll(transport);
-            if (thread_seconds() - before < BUSY_POLL_SECONDS)
+            if (bt_thread_seconds() - before < BUSY_POLL_SECONDS)
                 break;
         }
     }
@@ -336,6 +354,7 @@ static baton_status wait_until(bt_transport *transport, bt_transport_task *await
         last_turn = now;
         if (peer >= 0 && !transport->failed)
             check_on_peer(transport, peer, since, what);
+        bool in_background = is_in_background(transport);
         pthread_mutex_unlock(&transport->lock);
 
         if (transport->failed)
@@ -343,7 +362,10 @@ static baton_status wait_until(bt_transport *transport, bt_transport_task *await
         if (peer == BT_TASK_FINISHED)
             return BATON_OK;
         double waited = bt_now() - start;
-        if (waited < transport->spin_seconds)
+        if (in_background)
+            sleep_for(
+                BT_MIN(SHORTEST_SLEEP + waited * BACKGROUND_SLEEP_SHARE, LONGEST_BACKGROUND_SLEEP));
+        else if (waited < transport->spin_seconds)
             sched_yield();
         else
             sleep_for(BT_MIN(SHORTEST_SLEEP + waited * SLEEP_SHARE, LONGEST_SLEEP));

@@ -19,8 +19,9 @@ typedef enum {
     BT_CHANNEL_TENSOR,
     BT_CHANNEL_GRADIENT,
     BT_CHANNEL_WEIGHT,
-    BT_CHANNEL_MOVE,      /* to the ranks of a new plan */
-    BT_CHANNEL_HEARTBEAT, /* the transport's own */
+    BT_CHANNEL_MOVE,       /* to the ranks of a new plan */
+    BT_CHANNEL_BACKGROUND, /* see bt_transport_set_background */
+    BT_CHANNEL_HEARTBEAT,  /* the transport's own */
     BT_CHANNEL_COUNT,
 } bt_channel;
 
@@ -68,6 +69,13 @@ void bt_transport_mark_remote(bt_transport *transport, int rank);
  * less of MPI where the transport `is_only_caller`. A waiting rank that `shares_cores` sleeps at
  * once, where another would spin for a moment. */
 void bt_transport_start(bt_transport *transport, bool shares_cores, bool is_only_caller);
+
+/* Whether other threads than its creator may use it. */
+bool bt_transport_allows_threads(const bt_transport *transport);
+
+/* While this is set, the calling thread's messages go on a channel of their own. So one
+ * thread of each rank can make collective calls, beside those of the main threads. */
+void bt_transport_set_background(bt_transport *transport, bool is_set);
 
 void bt_transport_post(bt_transport *transport, bt_transfer *transfer);
 

@@ -1,38 +1,30 @@
-/* Checkpoints. Each is a folder with a file for each rank that wrote it, and a manifest. It gets
- * its name, "step-N", in one rename after all of it is on the disk. All calls are collective. */
+/* Checkpoints. Each is a folder with a manifest, and a part for each rank that wrote it. With
+ * several stores, all have the manifest, and a part lies in its writer's store and the next.
+ *
+ * The folder gets its name, "step-N", in one rename, and only when all of it is on the disks of all
+ * stores. So a store that has the manifest also has the run's logs up to that step. */
 #ifndef BT_RUNTIME_SAVING_CHECKPOINT_H
 #define BT_RUNTIME_SAVING_CHECKPOINT_H
 
-#include <limits.h>
+#include "runtime/saving/manifest.h"
+#include "runtime/saving/stores.h"
 
-#include "runtime/optimizer.h"
-#include "runtime/saving/best.h"
-
-typedef struct {
-    int64_t step;
-    int64_t position; /* how many samples have been used */
-    json_t *settings; /* see settings.h */
-    bt_best best;
-} bt_progress;
-
-/* Keeps the newest `keep` in `folder`, and the best. A failure leaves the earlier ones as they
- * were. */
-baton_status bt_checkpoint_save(const char *folder, const bt_progress *progress, int keep,
-                                bt_engine *engine, const bt_optimizer *optimizer, baton_error *err);
-
+/* One that was found; see search.h. */
 typedef struct {
     char path[PATH_MAX];
     json_t *manifest;     /* NULL if there is no checkpoint; release it with json_decref */
     bt_progress progress; /* borrows from the manifest */
+
+    bool *has_manifest; /* by store */
+    bool *has_part;     /* by part, then by store; only intact ones count */
+    /* Of this rank's store: `path`, unless a job was killed before it had renamed it there. */
+    char own_path[PATH_MAX];
 } bt_checkpoint;
 
-/* Finds the newest whole checkpoint, and warns of each damaged one on the way. It fails if there
- * are only damaged ones. */
-baton_status bt_checkpoint_find(bt_checkpoint *out, const char *folder, baton_team *team,
-                                baton_error *err);
-
-/* Also sets newer checkpoints aside, which are damaged, so that they do not count as kept. */
-baton_status bt_checkpoint_load(const bt_checkpoint *checkpoint, const char *folder,
-                                bt_engine *engine, const bt_optimizer *optimizer, baton_error *err);
+static inline bool *bt_stores_with_part(const bt_checkpoint *checkpoint, const bt_stores *stores,
+                                        int part)
+{
+    return checkpoint->has_part + (size_t)part * (size_t)stores->count;
+}
 
 #endif

@@ -1,5 +1,16 @@
 sources += files(
+  'background.c',
   'best.c',
-  'checkpoint.c',
+  'copier.c',
+  'inputs.c',
+  'inventory.c',
+  'loader.c',
+  'manifest.c',
+  'mirror.c',
+  'repair.c',
+  'search.c',
+  'shared_data.c',
   'snapshot.c',
+  'stores.c',
+  'writer.c',
 )

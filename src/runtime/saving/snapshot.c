@@ -8,12 +8,6 @@
 
 enum { WEIGHTS = -1 }; /* in place of the index of an optimizer state */
 
-/* The elements `first` to `end - 1` of one kind of one parameter. */
-typedef struct {
-    int kind, param;
-    int64_t first, end;
-} extent;
-
 static const char *kind_name(const bt_optimizer *optimizer, int kind)
 {
     return kind == WEIGHTS ? "weights" : bt_optimizer_state_at(optimizer, kind).name;
@@ -40,93 +34,79 @@ static uint64_t hash_values(uint64_t hash, const float *values, int64_t count)
     return hash;
 }
 
-typedef struct {
-    bt_arena arena;
-    extent *extents;
-    bt_stored_tensor *tensors;
-    int count;
-} contents;
+/* Adds a span to the last extent, or else begins one. */
+static void add_span(bt_snapshot *snapshot, bt_arena *arena, int kind, const bt_param_span *span,
+                     const float *values)
+{
+    bt_extent *last = snapshot->count ? &snapshot->extents[snapshot->count - 1] : NULL;
+    if (!last || last->kind != kind || last->param != span->param || last->end != span->first) {
+        last = BT_PUSH(arena, snapshot->extents, snapshot->count);
+        if (!last)
+            return;
+        *last = (bt_extent){kind, span->param, span->first, 0};
+    }
+    last->end = span->first + span->count;
+    struct bt_snapshot_span *added = BT_PUSH(arena, snapshot->spans, snapshot->span_count);
+    if (added)
+        *added = (struct bt_snapshot_span){values, span->count, snapshot->count - 1};
+}
 
-static void list_owned(contents *list, const bt_engine *engine, int kind)
+static bt_stored_tensor describe(bt_extent part, const baton_model *model,
+                                 const bt_optimizer *optimizer, bt_arena *arena)
+{
+    const bt_param *param = &model->params[part.param];
+    bt_tensor_shape shape = param->shape;
+    char range[48] = "";
+    if (part.end - part.first < bt_shape_elements(&shape)) {
+        shape = (bt_tensor_shape){BT_FLOAT32, .rank = 1, .dims = {part.end - part.first}};
+        bt_format(range, sizeof range, "[%" PRId64 ":%" PRId64 "]", part.first, part.end);
+    }
+    return bt_stored_like(
+        bt_arena_printf(arena, "%s/%s%s", kind_name(optimizer, part.kind), param->name, range),
+        &shape);
+}
+
+void bt_snapshot_take(bt_snapshot *out, bt_engine *engine, const bt_optimizer *optimizer,
+                      bt_arena *arena)
 {
     const bt_shards *shards = &engine->shards;
-    for (const bt_param_span *span = shards->spans; span < shards->spans + shards->span_count;
-         span++) {
-        if (!engine->model->params[span->param].trainable ||
-            shards->buckets[span->bucket].owner != engine->team->rank)
-            continue;
-        extent *last = list->count ? &list->extents[list->count - 1] : NULL;
-        if (!last || last->kind != kind || last->param != span->param || last->end != span->first) {
-            last = BT_PUSH(&list->arena, list->extents, list->count);
-            if (!last)
-                return;
-            *last = (extent){kind, span->param, span->first, 0};
-        }
-        last->end = span->first + span->count;
-    }
-}
-
-static bool list_contents(contents *list, const bt_engine *engine, const bt_optimizer *optimizer)
-{
+    *out = (bt_snapshot){0};
     for (int kind = WEIGHTS; kind_name(optimizer, kind); kind++)
-        list_owned(list, engine, kind);
-    list->tensors = BT_NEW(&list->arena, bt_stored_tensor, list->count);
-    for (int i = 0; list->tensors && i < list->count; i++) {
-        extent part = list->extents[i];
-        const bt_param *param = &engine->model->params[part.param];
-        bt_tensor_shape shape = param->shape;
-        char range[48] = "";
-        if (part.end - part.first < bt_shape_elements(&shape)) {
-            shape = (bt_tensor_shape){BT_FLOAT32, .rank = 1, .dims = {part.end - part.first}};
-            bt_format(range, sizeof range, "[%" PRId64 ":%" PRId64 "]", part.first, part.end);
-        }
-        list->tensors[i] =
-            bt_stored_like(bt_arena_printf(&list->arena, "%s/%s%s", kind_name(optimizer, part.kind),
-                                           param->name, range),
-                           &shape);
-    }
-    return !list->arena.failed;
+        for (const bt_param_span *span = shards->spans; span < shards->spans + shards->span_count;
+             span++)
+            if (engine->model->params[span->param].trainable &&
+                shards->buckets[span->bucket].owner == engine->team->rank)
+                add_span(out, arena, kind, span, locate(engine, optimizer, kind, span));
+    out->tensors = BT_NEW(arena, bt_stored_tensor, out->count);
+    for (int i = 0; out->tensors && i < out->count; i++)
+        out->tensors[i] = describe(out->extents[i], engine->model, optimizer, arena);
 }
 
-static baton_status write_extent(uint64_t *hash, bt_safetensors_writer *writer, extent part,
-                                 bt_engine *engine, const bt_optimizer *optimizer, baton_error *err)
+baton_status bt_snapshot_write(bt_safetensors_writer *writer, uint64_t *checksum,
+                               const bt_snapshot *snapshot, const char *path,
+                               bt_transport *transport, baton_error *err)
 {
-    const bt_param_place *place = &engine->shards.params[part.param];
-    baton_status status = BATON_OK;
-    for (int s = 0; status == BATON_OK && s < place->span_count; s++) {
-        const bt_param_span *span = &engine->shards.spans[place->first_span + s];
-        if (span->first < part.first || span->first >= part.end)
-            continue;
-        const float *values = locate(engine, optimizer, part.kind, span);
-        *hash = hash_values(*hash, values, span->count);
-        status = bt_safetensors_append(writer, values, span->count, err);
-        bt_transport_poll(engine->team->transport);
-    }
-    return status;
-}
-
-baton_status bt_snapshot_write(uint64_t *checksum, const char *path, bt_engine *engine,
-                               const bt_optimizer *optimizer, baton_error *err)
-{
-    contents list = {0};
-    bt_safetensors_writer writer;
     json_t *metadata = json_pack("{s:s, s:s}", "format", "baton-checkpoint-part", "version", "1");
-    baton_status status =
-        metadata && list_contents(&list, engine, optimizer)
-            ? bt_safetensors_begin(&writer, path, list.tensors, list.count, metadata, err)
-            : bt_fail_memory(err);
-    *checksum = 0;
-    if (status == BATON_OK) {
-        for (int i = 0; status == BATON_OK && i < list.count; i++) {
-            uint64_t hash = bt_hash_text(0, list.tensors[i].name);
-            status = write_extent(&hash, &writer, list.extents[i], engine, optimizer, err);
-            *checksum += hash;
-        }
-        status = bt_safetensors_end(&writer, status, err);
-    }
+    baton_status status = metadata ? bt_safetensors_begin(writer, path, snapshot->tensors,
+                                                          snapshot->count, metadata, err)
+                                   : bt_fail_memory(err);
     json_decref(metadata);
-    bt_arena_free(&list.arena);
-    return status;
+    *checksum = 0;
+    if (status != BATON_OK)
+        return status;
+    for (int i = 0, s = 0; i < snapshot->count; i++) {
+        uint64_t hash = bt_hash_text(0, snapshot->tensors[i].name);
+        for (; s < snapshot->span_count && snapshot->spans[s].extent == i; s++) {
+            const struct bt_snapshot_span *span = &snapshot->spans[s];
+            hash = hash_values(hash, span->values, span->count);
+            status = bt_safetensors_append(writer, span->values, span->count, err);
+            if (status != BATON_OK)
+                return bt_safetensors_end(writer, status, err);
+            bt_transport_poll(transport);
+        }
+        *checksum += hash;
+    }
+    return BATON_OK;
 }
 
 baton_status bt_snapshot_verify(const char *path, uint64_t checksum, baton_error *err)
@@ -153,7 +133,7 @@ baton_status bt_snapshot_verify(const char *path, uint64_t checksum, baton_error
 }
 
 /* `kind` is left without a name for state that this optimizer does not keep. */
-static bool parse_extent(extent *out, const bt_stored_tensor *tensor, const baton_model *model,
+static bool parse_extent(bt_extent *out, const bt_stored_tensor *tensor, const baton_model *model,
                          const bt_optimizer *optimizer)
 {
     char text[1024], *name = text;
@@ -161,7 +141,7 @@ static bool parse_extent(extent *out, const bt_stored_tensor *tensor, const bato
     const char *kind = strsep(&name, "/");
     if (!name)
         return false;
-    *out = (extent){WEIGHTS, bt_names_find(&model->param_names, name), 0, tensor->count};
+    *out = (bt_extent){WEIGHTS, bt_names_find(&model->param_names, name), 0, tensor->count};
     while (kind_name(optimizer, out->kind) && strcmp(kind_name(optimizer, out->kind), kind) != 0)
         out->kind++;
     char *range = out->param < 0 ? strrchr(name, '[') : NULL;
@@ -177,41 +157,36 @@ static bool parse_extent(extent *out, const bt_stored_tensor *tensor, const bato
     return true;
 }
 
-static baton_status load_extent(const bt_safetensors *file, const bt_stored_tensor *tensor,
-                                extent part, bt_engine *engine, const bt_optimizer *optimizer,
-                                baton_error *err)
-{
-    const bt_param_place *place = &engine->shards.params[part.param];
-    baton_status status = BATON_OK;
-    for (int s = 0; status == BATON_OK && s < place->span_count; s++) {
-        const bt_param_span *span = &engine->shards.spans[place->first_span + s];
-        int64_t from = BT_MAX(part.first, span->first);
-        int64_t to = BT_MIN(part.end, span->first + span->count);
-        float *values = from < to ? locate(engine, optimizer, part.kind, span) : NULL;
-        if (values)
-            status = bt_safetensors_read(file, tensor, from - part.first, to - from, BT_FLOAT32,
-                                         values + (from - span->first), err);
-    }
-    return status;
-}
-
-baton_status bt_snapshot_load(int64_t *found, const char *path, bt_engine *engine,
+baton_status bt_snapshot_list(bt_extent *out, const bt_safetensors *file, const baton_model *model,
                               const bt_optimizer *optimizer, baton_error *err)
 {
-    bt_safetensors *file;
-    baton_status status = bt_safetensors_open(&file, path, err);
-    for (int i = 0; status == BATON_OK && i < file->tensor_count; i++) {
-        const bt_stored_tensor *tensor = &file->tensors[i];
-        extent part;
-        if (!parse_extent(&part, tensor, engine->model, optimizer)) {
-            status = bt_fail_input(err, "%s: %s fits no trainable parameter of %s", path,
-                                   tensor->name, engine->model->source);
-        } else if (kind_name(optimizer, part.kind)) {
-            found[part.param] += tensor->count;
-            status = load_extent(file, tensor, part, engine, optimizer, err);
+    for (int i = 0; i < file->tensor_count; i++)
+        if (!parse_extent(&out[i], &file->tensors[i], model, optimizer))
+            return bt_fail_input(err, "%s: %s fits no trainable parameter of %s", file->path,
+                                 file->tensors[i].name, model->source);
+    return BATON_OK;
+}
+
+baton_status bt_snapshot_load(int64_t *found, const bt_snapshot_source *source, bt_engine *engine,
+                              const bt_optimizer *optimizer, baton_error *err)
+{
+    baton_status status = BATON_OK;
+    for (int i = 0; status == BATON_OK && i < source->count; i++) {
+        bt_extent part = source->extents[i];
+        const bt_param_place *place = &engine->shards.params[part.param];
+        if (!kind_name(optimizer, part.kind))
+            continue;
+        found[part.param] += part.end - part.first;
+        for (int s = 0; status == BATON_OK && s < place->span_count; s++) {
+            const bt_param_span *span = &engine->shards.spans[place->first_span + s];
+            int64_t from = BT_MAX(part.first, span->first);
+            int64_t to = BT_MIN(part.end, span->first + span->count);
+            float *values = from < to ? locate(engine, optimizer, part.kind, span) : NULL;
+            if (values)
+                status = source->read(source->context, i, from - part.first, to - from,
+                                      values + (from - span->first), err);
         }
         bt_transport_poll(engine->team->transport);
     }
-    bt_safetensors_close(file);
     return status;
 }

@@ -11,7 +11,8 @@ void bt_count_steps(baton_trainer *trainer, const bt_progress *from);
  * checkpoint. */
 baton_status bt_resume_find(baton_trainer *trainer, bt_checkpoint *checkpoint, baton_error *err);
 
-/* Collective. Loads that checkpoint, if there is one, and cuts the logs back to it. */
+/* Collective. Loads that checkpoint, if there is one, cuts the logs back to it, and makes the
+ * copies that hosts have lost or missed. */
 baton_status bt_resume_load(baton_trainer *trainer, const bt_checkpoint *checkpoint,
                             baton_error *err);
 

@@ -2,20 +2,16 @@
 
 #include <inttypes.h>
 
+#include "runtime/saving/shared_data.h"
 #include "runtime/train/settings.h"
 #include "runtime/train/validation.h"
 
-static baton_status open_data(bt_dataset **out, baton_trainer *trainer,
-                              const baton_data_options *options, bt_dataset_use use,
-                              const char *role, baton_error *err)
+static baton_status open_data(bt_dataset **out, baton_trainer *trainer, const bt_shared_data *data,
+                              bt_dataset_use use, const char *role, baton_error *err)
 {
     const baton_model *model = trainer->model;
-    if (!options)
-        return BATON_OK;
-    baton_data_options own = {.size = sizeof own};
-    bt_options_copy(&own, options);
-    if (out == &trainer->data && own.tokenizer)
-        trainer->tokenizer = bt_arena_strdup(&trainer->arena, own.tokenizer);
+    baton_data_options own = data->options;
+    use.copies = data->copies;
     if (trainer->data && !own.columns)
         own.columns = bt_dataset_columns(trainer->data);
     baton_status status = baton_team_agree(
@@ -29,16 +25,38 @@ static baton_status open_data(bt_dataset **out, baton_trainer *trainer,
     return BATON_OK;
 }
 
+static bt_input_run run_of(const baton_trainer *trainer)
+{
+    return (bt_input_run){trainer->options.out, trainer->options.resume};
+}
+
+baton_status bt_run_share_plan(baton_trainer *trainer, baton_error *err)
+{
+    return bt_input_share_path(&trainer->options.plan, "plan", bt_file_list_add_file,
+                               run_of(trainer), trainer->team, &trainer->arena, err);
+}
+
 baton_status bt_run_data_open(baton_trainer *trainer, baton_error *err)
 {
-    const baton_data_options *validation = trainer->options.eval_data;
-    bt_dataset_use training = {.held_out = validation ? validation->path : NULL};
-    baton_status status =
-        open_data(&trainer->data, trainer, trainer->options.data, training, "data", err);
-    if (status != BATON_OK)
-        return status;
-    return open_data(&trainer->eval_data, trainer, validation, (bt_dataset_use){0}, "validation",
-                     err);
+    const baton_train_options *options = &trainer->options;
+    bt_shared_data training = {0}, validation = {0};
+    baton_status status = BATON_OK;
+    if (options->data)
+        status = bt_share_data(&training, options->data, run_of(trainer), trainer->team,
+                               &trainer->arena, err);
+    if (status == BATON_OK && options->eval_data)
+        status = bt_share_data(&validation, options->eval_data, run_of(trainer), trainer->team,
+                               &trainer->arena, err);
+    if (status == BATON_OK && training.options.tokenizer)
+        trainer->tokenizer = bt_arena_strdup(&trainer->arena, training.options.tokenizer);
+    bt_dataset_use use = {.held_out = validation.options.path,
+                          .held_out_copies = validation.copies};
+    if (status == BATON_OK && options->data)
+        status = open_data(&trainer->data, trainer, &training, use, "data", err);
+    if (status == BATON_OK && options->eval_data)
+        status = open_data(&trainer->eval_data, trainer, &validation, (bt_dataset_use){0},
+                           "validation", err);
+    return status;
 }
 
 baton_status bt_run_data_pair(baton_trainer *trainer, baton_error *err)
@@ -68,10 +86,15 @@ baton_status bt_run_data_follow(baton_trainer *trainer, const json_t *saved, bat
     if (!trainer->data || bt_settings_have_data(saved, trainer->data))
         return BATON_OK;
     bt_dataset *earlier;
-    bt_dataset_open_for(&earlier, trainer->options.data, model, model->training_method,
-                        (bt_dataset_use){.as_version_0_1 = true}, NULL);
+    bt_shared_data data;
+    baton_status status = bt_share_data(&data, trainer->options.data, run_of(trainer),
+                                        trainer->team, &trainer->arena, err);
+    if (status != BATON_OK)
+        return status;
+    bt_dataset_open_for(&earlier, &data.options, model, model->training_method,
+                        (bt_dataset_use){.as_version_0_1 = true, .copies = data.copies}, NULL);
     int64_t ranks = earlier && bt_settings_have_data(saved, earlier);
-    baton_status status = bt_team_sum(trainer->team, &ranks, 1, err);
+    status = bt_team_sum(trainer->team, &ranks, 1, err);
     if (status != BATON_OK || ranks < trainer->team->size) {
         bt_dataset_free(earlier);
         return status;

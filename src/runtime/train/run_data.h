@@ -4,7 +4,11 @@
 
 #include "runtime/train/trainer.h"
 
-/* Sets the trainer's `data` and `eval_data`, where the options name them. */
+/* Gives the hosts that lack it the plan file, if there is one, since any may get rank 0. */
+baton_status bt_run_share_plan(baton_trainer *trainer, baton_error *err);
+
+/* Sets the trainer's `data` and `eval_data`, where the options name them. Hosts that lack the files
+ * get them first. */
 baton_status bt_run_data_open(baton_trainer *trainer, baton_error *err);
 
 /* Not collective. Prepares the feeder and the validation for pairs, if the data has them. */

@@ -3,18 +3,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/common.h"
 #include "base/file.h"
-#include "base/random.h"
 #include "base/text.h"
+#include "runtime/saving/mirror.h"
 
 static const char *const log_names[BT_LOG_COUNT] = {"metrics.jsonl", "stats.jsonl", "plans.jsonl"};
 
@@ -35,21 +33,53 @@ bool bt_run_folder_is_finished(const bt_run_folder *folder)
     return has_result(folder) && (holds(folder, "summary.json") || !holds(folder, "plan.json"));
 }
 
-/* The kernel drops the lock when its holder dies, so there is never a stale one to remove. A job
- * that was just killed may need a moment for that. */
+/* All jobs of one `baton launch` have this name, which the lock's holder writes into it. */
+static const char *launch_name(void)
+{
+    return getenv("BATON_LAUNCH_ID") ?: "";
+}
+
+static bool is_of_own_launch(int lock)
+{
+    char name[NAME_MAX + 1] = "";
+    return pread(lock, name, NAME_MAX, 0) > 0 && strcmp(name, launch_name()) == 0;
+}
+
+static baton_status open_lock(bt_run_folder *folder, const char *path, baton_error *err)
+{
+    folder->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    folder->is_locked = folder->lock >= 0;
+    if (folder->is_locked)
+        return BATON_OK;
+    baton_status status = bt_status_for_errno();
+    return bt_fail_errno(err, status, folder->path, "write to the folder");
+}
+
+/* The kernel drops the lock when its holder dies, though a job that was just killed may need a
+ * moment for that. Only a job that its launch has given up, as on a host that hangs, is ousted. */
 static baton_status take_lock(bt_run_folder *folder, baton_error *err)
 {
     enum { TRIES = 20, PAUSE_MICROSECONDS = 50000 }; /* a second, which a refusal also takes */
     char path[PATH_MAX];
-    folder->lock =
-        open(bt_path_join(path, folder->path, ".lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (folder->lock < 0)
-        return bt_fail_errno(err, BATON_EINPUT, folder->path, "write to the folder");
-    folder->held = true;
-    for (int i = 0; i < TRIES; i++, usleep(PAUSE_MICROSECONDS))
-        if (flock(folder->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            return BATON_OK; /* also on a file system that has no locks */
-    return bt_fail_input(err, "%s: another job is running in this folder", folder->path);
+    baton_status status = open_lock(folder, bt_path_join(path, folder->path, ".lock"), err);
+    for (int i = 0; status == BATON_OK && i < TRIES; i++) {
+        /* It also goes on where the file system has no locks. */
+        if (flock(folder->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
+            if (ftruncate(folder->lock, 0) == 0)
+                (void)!pwrite(folder->lock, launch_name(), strlen(launch_name()), 0);
+            return BATON_OK;
+        }
+        if (is_of_own_launch(folder->lock) && unlink(path) == 0) {
+            close(folder->lock);
+            folder->has_ousted = true;
+            status = open_lock(folder, path, err);
+        } else {
+            usleep(PAUSE_MICROSECONDS);
+        }
+    }
+    return status != BATON_OK
+               ? status
+               : bt_fail_input(err, "%s: another job is running in this folder", folder->path);
 }
 
 /* What a killed run had not finished writing. */
@@ -59,10 +89,10 @@ static void remove_leftovers(const char *folder)
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
         char path[PATH_MAX];
         const char *name = entry->d_name;
-        if (bt_starts_with(name, ".shared-") ||
+        if (bt_starts_with(name, BT_STORE_MARK) ||
             (bt_ends_with(name, ".tmp") &&
              (bt_starts_with(name, "model.") || bt_starts_with(name, "adapter") ||
-              bt_starts_with(name, "best.") || strstr(name, ".json."))))
+              bt_starts_with(name, "best.") || strstr(name, ".json.") || strstr(name, ".jsonl."))))
             bt_remove_tree(bt_path_join(path, folder, name), NULL);
     }
     if (listing)
@@ -82,9 +112,10 @@ baton_status bt_run_folder_check_unused(const bt_run_folder *folder, baton_error
 
 static baton_status claim(bt_run_folder *folder, bool resumes, baton_error *err)
 {
-    baton_status status = bt_make_folders(folder->path, err);
-    if (status == BATON_OK)
-        status = take_lock(folder, err);
+    baton_status status = take_lock(folder, err);
+    /* Rank 0 can use its own, so that is this host's trouble. */
+    if (status != BATON_OK && !folder->held)
+        return BATON_ESYSTEM;
     if (status == BATON_OK && !resumes)
         status = bt_run_folder_check_unused(folder, err);
     static const char *const written[] = {".", "model", "adapter", "best"};
@@ -94,56 +125,28 @@ static baton_status claim(bt_run_folder *folder, bool resumes, baton_error *err)
     return status;
 }
 
-/* A network file system may take a moment to show a new name. */
-static bool appears(const char *path)
-{
-    enum { TRIES = 30, PAUSE_MICROSECONDS = 100000 }; /* 3 s, which a refusal also takes */
-    for (int i = 0; i < TRIES && !bt_path_exists(path); i++)
-        usleep(PAUSE_MICROSECONDS);
-    return bt_path_exists(path);
-}
-
-static baton_status check_shared(const bt_run_folder *folder, baton_team *team, baton_error *err)
-{
-    char name[40], path[PATH_MAX];
-    uint64_t token = bt_random((uint64_t)getpid(), (uint64_t)(bt_now() * 1e9));
-    baton_status status = bt_team_broadcast(team, &token, sizeof token, 0, err);
-    bt_format(name, sizeof name, ".shared-%016" PRIx64, token);
-    bt_path_join(path, folder->path, name);
-    if (status == BATON_OK && team->rank == 0)
-        status = bt_file_write(path, "", 0, err);
-    status = baton_team_agree(team, status, err);
-    if (status == BATON_OK && !appears(path))
-        status = bt_fail_input(err,
-                               "%s: is not the folder that rank 0 (%s) sees; checkpoints need one "
-                               "that all hosts share, or use `checkpoint_every` 0",
-                               folder->path, team->members[0].host_name);
-    status = baton_team_agree(team, status, err);
-    if (team->rank == 0)
-        unlink(path);
-    return status;
-}
-
 baton_status bt_run_folder_open(bt_run_folder *out, baton_team *team, const char *path,
-                                bool resumes, bool must_be_shared, baton_error *err)
+                                bool resumes, bt_store_search search, bt_arena *arena,
+                                baton_error *err)
 {
-    *out = (bt_run_folder){.path = path, .logs = {-1, -1, -1}};
-    baton_status status = team->rank == 0 ? claim(out, resumes, err) : BATON_OK;
-    status = baton_team_agree(team, status, err);
-    if (status == BATON_OK && must_be_shared && team->size > 1)
-        status = check_shared(out, team, err);
-    return status;
+    *out = (bt_run_folder){.path = path};
+    for (int kind = 0; kind < BT_LOG_COUNT; kind++)
+        out->logs[kind] = -1;
+    baton_status status = bt_stores_find(&out->stores, team, path, search, arena, err);
+    if (status != BATON_OK || search == BT_STORES_READ_ONLY)
+        return status;
+    out->held = team->rank == 0;
+    return baton_team_agree(team, out->stores.is_keeper ? claim(out, resumes, err) : BATON_OK, err);
 }
 
 void bt_run_folder_close(bt_run_folder *folder)
 {
-    if (!folder->held)
-        return;
-    for (int kind = 0; kind < BT_LOG_COUNT; kind++)
+    for (int kind = 0; folder->held && kind < BT_LOG_COUNT; kind++)
         if (folder->logs[kind] >= 0)
             close(folder->logs[kind]);
-    close(folder->lock);
-    folder->held = false;
+    if (folder->is_locked)
+        close(folder->lock);
+    folder->held = folder->is_locked = false;
 }
 
 /* The length of the whole lines at the start of a log whose steps are at most `step`. */
@@ -161,19 +164,34 @@ static off_t length_until(FILE *log, int64_t step)
     return kept;
 }
 
+/* A job that was ousted may wake up and write on, so it is left with the old file. */
+static baton_status shorten(const bt_run_folder *folder, const char *path, off_t length,
+                            baton_error *err)
+{
+    bt_mapping log;
+    if (!folder->has_ousted)
+        return truncate(path, length) == 0 ? BATON_OK
+                                           : bt_fail_errno(err, BATON_ESYSTEM, path, "shorten");
+    baton_status status = bt_file_map(&log, path, err);
+    if (status == BATON_OK)
+        status = bt_file_write(path, log.data, BT_MIN((size_t)length, log.size), err);
+    bt_file_unmap(&log);
+    return status;
+}
+
 baton_status bt_run_folder_rewind(bt_run_folder *folder, int64_t step, baton_error *err)
 {
-    for (int kind = 0; folder->held && kind < BT_LOG_COUNT; kind++) {
+    for (int kind = 0; folder->is_locked && kind < BT_LOG_COUNT; kind++) {
         char path[PATH_MAX];
-        struct stat info;
         bt_path_join(path, folder->path, log_names[kind]);
-        FILE *log = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "re") : NULL;
+        FILE *log = bt_file_size(path) >= 0 ? fopen(path, "re") : NULL;
         if (!log)
             continue;
         off_t kept = length_until(log, step);
         fclose(log);
-        if (truncate(path, kept) != 0)
-            return bt_fail_errno(err, BATON_ESYSTEM, path, "shorten");
+        baton_status status = shorten(folder, path, kept, err);
+        if (status != BATON_OK)
+            return status;
     }
     return BATON_OK;
 }
@@ -193,12 +211,44 @@ baton_status bt_run_folder_log(bt_run_folder *folder, bt_log_kind kind, const ch
     return bt_output_write(&log, line, strlen(line), err);
 }
 
-baton_status bt_run_folder_sync(bt_run_folder *folder, baton_error *err)
+void bt_run_folder_measure_logs(const bt_run_folder *folder, bt_log_extent out[BT_LOG_COUNT])
 {
+    for (int kind = 0; kind < BT_LOG_COUNT; kind++) {
+        bt_path_join(out[kind].path, folder->path, log_names[kind]);
+        out[kind].bytes = folder->held ? bt_file_size(out[kind].path) : -1;
+    }
+}
+
+baton_status bt_run_folder_mirror(const bt_run_folder *folder, int kinds, bool is_current,
+                                  baton_error *err)
+{
+    static const char *const references[] = {"reference.json", "eval-reference.json"};
+    const bt_stores *stores = &folder->stores;
     char path[PATH_MAX];
-    for (int kind = 0; folder->held && kind < BT_LOG_COUNT; kind++)
-        if (folder->logs[kind] >= 0 && fsync(folder->logs[kind]) != 0 && errno != EINVAL)
-            return bt_fail_errno(err, BATON_ESYSTEM,
-                                 bt_path_join(path, folder->path, log_names[kind]), "write");
-    return BATON_OK;
+    bt_copier copier;
+    if (stores->count == 1)
+        return BATON_OK;
+    baton_status status = bt_copier_begin(&copier, stores->team, err);
+    if (status != BATON_OK)
+        return status;
+    for (int i = 0; kinds & BT_RECORD_LOGS && i < BT_LOG_COUNT; i++)
+        bt_mirror(&copier, stores, bt_path_join(path, folder->path, log_names[i]), is_current,
+                  stores->count);
+    for (int i = 0; kinds & BT_RECORD_REFERENCES && i < BT_COUNT(references); i++)
+        bt_mirror(&copier, stores, bt_path_join(path, folder->path, references[i]), is_current,
+                  stores->count);
+    if (kinds & BT_RECORD_BEST)
+        bt_mirror(&copier, stores, bt_path_join(path, folder->path, "best"), is_current, BT_COPIES);
+    return bt_copier_end(&copier);
+}
+
+baton_status bt_run_folder_drop_result(const bt_run_folder *folder, bool with_weights,
+                                       baton_error *err)
+{
+    static const char *const names[] = {"summary.json", "model", "adapter"};
+    char path[PATH_MAX];
+    baton_status status = BATON_OK;
+    for (int i = 0; status == BATON_OK && i < (with_weights ? BT_COUNT(names) : 1); i++)
+        status = bt_discard(bt_path_join(path, folder->path, names[i]), err);
+    return status;
 }

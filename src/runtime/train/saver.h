@@ -5,15 +5,28 @@
 #include <limits.h>
 
 #include "baton/train.h"
+#include "runtime/train/run_folder.h"
 
 /* Starts as {0}. */
 typedef struct {
     char checkpoints[PATH_MAX];
-    int64_t saved_step; /* of the newest checkpoint */
-    double saved_at, save_seconds, all_save_seconds;
-    bool is_due; /* a checkpoint follows the step that is under way */
+    int64_t saved_step;      /* of the newest checkpoint that is finished */
+    double saved_at, period; /* when the last began, and the seconds to the next by default */
+    double save_seconds;     /* that one takes from start to finish */
+    double all_save_seconds; /* for which saving has held the training up */
+    bool is_due;             /* a checkpoint follows the step that is under way */
+    bool is_busy;            /* one is written beside that step; the same on every rank */
     bool has_saved_model;
+
+    bt_background background;
+    bt_checkpoint_writer writer; /* in use while it has stores */
+    bt_log_extent logs[BT_LOG_COUNT];
+    double stall_seconds; /* the part of `all_save_seconds` that is the newest checkpoint's */
 } bt_saver;
+
+/* The default seconds between checkpoints. One takes `cost` seconds from the training, lasts
+ * `seconds` in all, and puts `bytes` on each disk. Not collective. */
+double bt_checkpoint_period(double cost, double seconds, double bytes);
 
 /* Before the first step. */
 baton_status bt_saver_begin(baton_trainer *trainer, baton_error *err);
@@ -33,7 +46,7 @@ baton_status bt_save_result(baton_trainer *trainer, baton_error *err);
 /* After the last step: the last checkpoint, and the result. */
 baton_status bt_saver_end(baton_trainer *trainer, baton_error *err);
 
-/* Not collective. */
+/* Lets a checkpoint that is under way finish, and makes no other collective call. */
 void bt_saver_free(bt_saver *saver);
 
 #endif

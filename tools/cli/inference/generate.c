@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "data/tokenizer/tokenizer.h"
 #include "inference/conversation.h"
+#include "model/files/listing.h"
 #include "models/model_flags.h"
 #include "training/job.h"
 #include "training/launcher.h"
@@ -304,12 +305,19 @@ static baton_status run(void *raw, baton_error *err)
     options->on_token = work.args->json ? NULL : print_token;
     options->context = &work;
 
+    char tokenizer[PATH_MAX], prompt_file[PATH_MAX];
     baton_team *team;
     baton_generator *generator = NULL;
     baton_reply reply = {.size = sizeof reply};
     baton_status status = cli_job_team(&team, &work.args->team, err);
     if (status == BATON_OK)
         status = cli_model_fetch(&work.args->model, team, err);
+    if (status == BATON_OK)
+        status = cli_share_file(&work.args->tokenizer, tokenizer, "tokenizer", bt_list_tokenizer,
+                                (bt_input_run){0}, team, err);
+    if (status == BATON_OK)
+        status = cli_share_file(&work.args->prompt_file, prompt_file, "prompt",
+                                bt_file_list_add_file, (bt_input_run){0}, team, err);
     if (status == BATON_OK)
         status = baton_team_agree(team, prepare(&work, err), err);
     if (status == BATON_OK && baton_team_rank(team) == 0 && !work.args->prompt_ids)

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "api/fetch.h"
+#include "base/file.h"
 #include "base/scan.h"
-#include "baton/fetch.h"
+#include "model/files/listing.h"
 #include "models/downloads.h"
 
 #define FIELD(name) .offset = offsetof(cli_model_arguments, name)
@@ -60,13 +62,14 @@ static void keep(const char **field, char room[PATH_MAX], char *found)
 }
 
 /* Where the adapter knows the commit of the model that is named, that commit is meant. */
-static baton_status find_base(cli_model_arguments *arguments, baton_error *err)
+static baton_status find_base(cli_model_arguments *arguments, bool must_be_here, baton_error *err)
 {
     const char *named = arguments->path;
     char *base;
     if (!arguments->options.adapter)
         return named ? BATON_OK : bt_fail_input(err, "--model is required");
-    baton_status status = baton_adapter_base(&base, arguments->options.adapter, named ? NULL : err);
+    baton_status status =
+        bt_adapter_base(&base, arguments->options.adapter, must_be_here, named ? NULL : err);
     if (!named || (base && bt_starts_with(base, named) && base[strlen(named)] == '@'))
         keep(&arguments->path, arguments->model_folder, base);
     else
@@ -74,11 +77,28 @@ static baton_status find_base(cli_model_arguments *arguments, baton_error *err)
     return named ? BATON_OK : status;
 }
 
+baton_status cli_share_file(const char **path, char room[PATH_MAX], const char *role,
+                            bt_file_lister *list, bt_input_run run, baton_team *team,
+                            baton_error *err)
+{
+    bt_arena arena = {0};
+    const char *shared = *path;
+    baton_status status = bt_input_share_path(&shared, role, list, run, team, &arena, err);
+    if (shared != *path) {
+        bt_format(room, PATH_MAX, "%s", shared);
+        *path = room;
+    }
+    bt_arena_free(&arena);
+    return status;
+}
+
 baton_status cli_model_fetch(cli_model_arguments *arguments, baton_team *team, baton_error *err)
 {
     cli_downloads downloads = {.is_first_rank = !team || baton_team_rank(team) == 0};
     baton_hub_options options = cli_show_downloads(&downloads);
     options.skip_weights = arguments->options.weights != NULL;
+    options.run = arguments->run.folder;
+    options.resumes = arguments->run.resumes;
     const char **adapter = &arguments->options.adapter;
     char *found;
     baton_status status =
@@ -89,7 +109,8 @@ baton_status cli_model_fetch(cli_model_arguments *arguments, baton_team *team, b
         baton_string_free(found);
     if (status != BATON_OK)
         return status;
-    status = find_base(arguments, err);
+    bool is_named = arguments->path != NULL;
+    status = find_base(arguments, !team, err);
     if (team)
         status = baton_team_agree(team, status, err);
     if (status != BATON_OK)
@@ -97,7 +118,17 @@ baton_status cli_model_fetch(cli_model_arguments *arguments, baton_team *team, b
     status = baton_model_fetch(&found, team, arguments->path, &options, err);
     keep(&arguments->path, arguments->model_folder, found);
     arguments->is_fetched = true;
-    return status;
+    if (status == BATON_OK && team)
+        status = cli_share_file(&arguments->options.weights, arguments->weights_file, "weights",
+                                bt_list_weights, arguments->run, team, err);
+    if (status != BATON_OK || !team)
+        return status;
+    /* No host has the adapter's base, and this says so. */
+    if (!is_named && !bt_path_exists(arguments->path)) {
+        status = baton_adapter_base(&found, *adapter, err);
+        baton_string_free(found);
+    }
+    return baton_team_agree(team, status, err);
 }
 
 baton_status cli_model_load(baton_model **out, const cli_model_arguments *given, baton_error *err)

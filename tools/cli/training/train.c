@@ -88,7 +88,7 @@ static const cli_flag plan_flags[] = {
 
 static const cli_flag checkpoint_flags[] = {
     {"--checkpoint-every", "N", CLI_INDEX, FIELD(train.checkpoint_every),
-     .help = "steps; 0 for none at all (default: every ten minutes, and at the end)"},
+     .help = "steps; 0 for none at all (default: as often as is cheap, and at the end)"},
     {"--keep-checkpoints", "K", CLI_COUNT, FIELD(train.keep_checkpoints),
      .help = "keep the newest K (default 2)"},
     {"--resume", NULL, CLI_SWITCH, FIELD(train.resume),
@@ -208,6 +208,7 @@ static baton_status run(void *memory, baton_error *err)
     baton_model *model = NULL;
     if (!args->train.out && !args->dry_run)
         return bt_fail_input(err, "--out is required; see 'baton train --help'");
+    args->model.run = (bt_input_run){args->train.out, args->train.resume};
     baton_status status = cli_job_team(&team, &args->team, err);
     if (status == BATON_OK)
         status = cli_model_fetch(&args->model, team, err);
