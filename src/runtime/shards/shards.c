@@ -34,11 +34,12 @@ typedef struct {
     int order_count;
 } builder;
 
-/* Returns how many terms on the same rank come before it. */
+/* Returns how many terms on the same rank come before it. With replicas that is none, and
+ * merge_terms drops the repeats, which would take long to look for here. */
 static int add_term(builder *b, param_terms *list, term_key added)
 {
     int before = 0;
-    for (int i = 0; i < list->term_count; i++) {
+    for (int i = 0; !b->shards->has_replicas && i < list->term_count; i++) {
         if (list->terms[i].rank == added.rank &&
             (added.use == ANY_USE || list->terms[i].use == added.use))
             return before;
@@ -110,6 +111,16 @@ static int by_rank(const void *a, const void *b)
     return ((const term_key *)a)->rank - ((const term_key *)b)->rank;
 }
 
+static void merge_terms(param_terms *list)
+{
+    int kept = 0;
+    qsort(list->terms, (size_t)list->term_count, sizeof(term_key), by_rank);
+    for (int i = 0; i < list->term_count; i++)
+        if (i == 0 || list->terms[i].rank != list->terms[kept - 1].rank)
+            list->terms[kept++] = list->terms[i];
+    list->term_count = kept;
+}
+
 static bool belongs_to(const bt_group *group, const param_terms *list, bool trainable)
 {
     bool same = group->trainable == trainable && group->term_count == list->term_count;
@@ -122,7 +133,7 @@ static bt_group *find_group(builder *b, param_terms *list, bool trainable)
 {
     bt_shards *shards = b->shards;
     if (shards->has_replicas)
-        qsort(list->terms, (size_t)list->term_count, sizeof(term_key), by_rank);
+        merge_terms(list);
     for (int i = shards->group_count - 1; i >= 0; i--)
         if (belongs_to(&shards->groups[i], list, trainable))
             return &shards->groups[i];
