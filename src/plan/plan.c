@@ -106,6 +106,34 @@ int bt_plan_used_devices(const baton_plan *plan)
     return used;
 }
 
+static int find_leader(int *leaders, int device)
+{
+    for (; leaders[device] != device; device = leaders[device])
+        leaders[device] = leaders[leaders[device]];
+    return device;
+}
+
+bool *bt_plan_mark_pipeline(const baton_plan *plan, int device, bt_arena *arena)
+{
+    bool *marks = BT_NEW(arena, bool, plan->program_count);
+    int *leaders = BT_NEW(arena, int, plan->program_count);
+    int *met_on = BT_NEW(arena, int, bt_plan_micro_batches(plan)); /* a device, counted from 1 */
+    if (!marks || !leaders || !met_on)
+        return NULL;
+    for (int d = 0; d < plan->program_count; d++) {
+        leaders[d] = d;
+        for (int i = 0; i < plan->programs[d].pass_count; i++) {
+            int *met = &met_on[plan->programs[d].passes[i].micro_batch];
+            if (*met)
+                leaders[find_leader(leaders, *met - 1)] = d;
+            *met = d + 1;
+        }
+    }
+    for (int d = 0; d < plan->program_count; d++)
+        marks[d] = find_leader(leaders, d) == find_leader(leaders, device);
+    return marks;
+}
+
 bt_degrees bt_plan_degrees(const baton_plan *plan)
 {
     bt_strategy whole = {plan->stages->device_count, 1, 1, 1, plan->zero, false, false};

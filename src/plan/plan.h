@@ -73,6 +73,7 @@ struct baton_plan {
     int stage_count;
     bt_program *programs; /* for each device; none in a hand-written plan until it is completed */
     int program_count;
+    bool is_excerpt; /* of a verified plan: the programs of all but one pipeline are empty */
     bt_prediction predicted;
 
     /* With meshes, the plan is one of `dp` alike pipelines: the devices of its stages and programs
@@ -136,6 +137,10 @@ int bt_plan_used_devices(const baton_plan *plan);
 /* Its degrees. Without meshes, `pp` counts its sets of devices and `dp` is the first stage's width.
  * A degree that differs between stages is the first stage's. */
 bt_degrees bt_plan_degrees(const baton_plan *plan);
+
+/* Marks the devices that pass micro-batches to or from `device`, directly or through others, and
+ * the device itself. The plan must be verified. NULL if memory ran out. */
+bool *bt_plan_mark_pipeline(const baton_plan *plan, int device, bt_arena *arena);
 
 /* What it recomputes: "", "selective", "some layers" or "all layers". */
 const char *bt_show_recompute(const baton_plan *plan);

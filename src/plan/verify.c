@@ -309,7 +309,7 @@ baton_status bt_plan_verify(const baton_plan *plan, const baton_profile *profile
     int *stage_of = BT_NEW(&v.arena, int, profile->node_count);
     baton_status status =
         stage_of ? bt_plan_locate(stage_of, plan, profile, device_count, err) : bt_fail_memory(err);
-    if (status == BATON_OK) {
+    if (status == BATON_OK && !plan->is_excerpt) {
         status = verify_programs(&v, profile, stage_of, err);
         if (status == BATON_EINPUT)
             bt_error_prefix(err, "%s", plan->source);

@@ -11,7 +11,7 @@ typedef struct {
     const baton_plan *plan;
     int micro_batches;
     int *stage_of_layer;
-    int *runners; /* the rank, by stage and then micro-batch */
+    int *runners; /* the rank, by stage and then micro-batch; see `is_excerpt` */
 } bt_layer_placement;
 
 /* The plan must be verified. False if memory ran out. */

@@ -12,14 +12,16 @@ typedef struct {
     bool is_gradient, is_throttle, dropped;
 } edge;
 
-/* The passes of all ranks, numbered program by program. */
+/* The passes of one rank's pipeline, numbered program by program. All its ranks build the same. */
 typedef struct {
     const bt_layer_placement *placement;
     bt_arena arena;
-    int ranks, pass_count;
+    const bool *has_rank;
+    int ranks, pass_count, micro_batches;
+    int *widths;     /* by stage */
     int *first_pass; /* by rank, and one more */
     int *rank_of, *first_edge;
-    int *pass_of; /* by stage, micro-batch and direction */
+    int *pass_of; /* by stage, the pipeline's micro-batch, and direction */
     edge *edges;
     int edge_count;
     int *order; /* of all passes, each after all that it depends on */
@@ -27,33 +29,65 @@ typedef struct {
 
 static int *pass_slot(const pass_graph *graph, int stage, int micro_batch, bool backward)
 {
-    return &graph->pass_of[((size_t)stage * graph->placement->micro_batches + micro_batch) * 2 +
-                           backward];
+    return &graph->pass_of[((size_t)stage * graph->micro_batches + micro_batch) * 2 + backward];
+}
+
+static int count_passes(const pass_graph *graph, int rank)
+{
+    return graph->has_rank[rank] ? graph->placement->plan->programs[rank].pass_count : 0;
+}
+
+/* For each of the pipeline's micro-batches, how many of them come before it. */
+static int *number_micro_batches(pass_graph *graph)
+{
+    const baton_plan *plan = graph->placement->plan;
+    int *numbers = BT_NEW(&graph->arena, int, graph->placement->micro_batches);
+    for (int rank = 0; numbers && rank < graph->ranks; rank++)
+        for (int i = 0; i < count_passes(graph, rank); i++)
+            numbers[plan->programs[rank].passes[i].micro_batch] = 1;
+    for (int j = 0; numbers && j < graph->placement->micro_batches; j++)
+        if (numbers[j])
+            numbers[j] = graph->micro_batches++;
+    return numbers;
+}
+
+static bool find_pipeline(pass_graph *graph, int rank)
+{
+    const baton_plan *plan = graph->placement->plan;
+    graph->ranks = plan->program_count;
+    graph->has_rank = bt_plan_mark_pipeline(plan, rank, &graph->arena);
+    graph->widths = BT_NEW(&graph->arena, int, plan->stage_count);
+    if (!graph->has_rank || !graph->widths)
+        return false;
+    for (int s = 0; s < plan->stage_count; s++)
+        for (int i = 0; i < plan->stages[s].device_count; i++)
+            graph->widths[s] += graph->has_rank[plan->stages[s].devices[i]];
+    return true;
 }
 
 static bool number_passes(pass_graph *graph)
 {
     const baton_plan *plan = graph->placement->plan;
     bt_arena *arena = &graph->arena;
-    graph->ranks = plan->program_count;
+    const int *numbers = number_micro_batches(graph);
     for (int rank = 0; rank < graph->ranks; rank++)
-        graph->pass_count += plan->programs[rank].pass_count;
+        graph->pass_count += count_passes(graph, rank);
     graph->first_pass = BT_NEW(arena, int, graph->ranks + 1);
     graph->rank_of = BT_NEW(arena, int, graph->pass_count);
     graph->first_edge = BT_NEW(arena, int, graph->pass_count);
     graph->order = BT_NEW(arena, int, graph->pass_count);
-    graph->pass_of =
-        BT_NEW(arena, int, (size_t)plan->stage_count * 2 * graph->placement->micro_batches);
+    graph->pass_of = BT_NEW(arena, int, (size_t)plan->stage_count * 2 * graph->micro_batches);
     if (!graph->first_pass || !graph->rank_of || !graph->first_edge || !graph->order ||
-        !graph->pass_of)
+        !graph->pass_of || !numbers)
         return false;
     for (int rank = 0, id = 0; rank < graph->ranks; graph->first_pass[++rank] = id) {
-        for (int i = 0; i < plan->programs[rank].pass_count; i++, id++) {
+        for (int i = 0; i < count_passes(graph, rank); i++, id++) {
             bt_pass pass = plan->programs[rank].passes[i];
             graph->rank_of[id] = rank;
             graph->first_edge[id] = NONE;
             if (pass.kind != BT_BACKWARD_WEIGHT)
-                *pass_slot(graph, pass.stage, pass.micro_batch, pass.kind != BT_FORWARD) = id;
+                *pass_slot(graph, pass.stage, numbers[pass.micro_batch], pass.kind != BT_FORWARD) =
+                    id;
         }
     }
     return true;
@@ -73,11 +107,9 @@ static void add_edge(pass_graph *graph, edge added)
 
 static void add_hop(pass_graph *graph, int tensor, int from, int to, bool has_gradient)
 {
-    const bt_stage *stages = graph->placement->plan->stages;
-    int micro_batches = graph->placement->micro_batches;
+    int micro_batches = graph->micro_batches;
     /* Enough to fill the stages in between twice, counted in messages between two replicas. */
-    int64_t lead =
-        (int64_t)2 * (to - from + 1) * stages[from].device_count * stages[to].device_count;
+    int64_t lead = (int64_t)2 * (to - from + 1) * graph->widths[from] * graph->widths[to];
     for (int j = 0; j < micro_batches; j++) {
         int receiver = *pass_slot(graph, to, j, false);
         add_edge(graph, (edge){*pass_slot(graph, from, j, false), receiver, .tensor = tensor});
@@ -214,7 +246,7 @@ baton_status bt_list_messages(bt_message **out, int *count, const bt_layer_place
     baton_status status = BATON_OK;
     *out = BT_NEW(arena, bt_message, 0);
     *count = 0;
-    if (number_passes(&graph)) {
+    if (find_pipeline(&graph, rank) && number_passes(&graph)) {
         add_routes(&graph, work);
         int *next = bt_arena_copy(&graph.arena, graph.first_pass, graph.ranks, sizeof(int));
         if (next && sort_passes(&graph, next))
