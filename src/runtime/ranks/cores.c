@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/common.h"
+#include "base/random.h"
 #include "kernels/kernels.h"
 
 struct bt_cores {
@@ -67,24 +68,56 @@ static bool may_use(const cpu_set_t *allowed, const struct hwloc_obj *core)
     return false;
 }
 
+/* The ranks that may use a core. */
+typedef struct {
+    uint64_t hash;
+    int count, own_place;
+} core_users;
+
+static core_users find_users(const struct hwloc_obj *core, const cpu_set_t *allowed, int count,
+                             int own)
+{
+    core_users users = {0};
+    for (int rank = 0; rank < count; rank++) {
+        if (!may_use(&allowed[rank], core))
+            continue;
+        users.hash = bt_random(users.hash, (uint64_t)rank);
+        users.count++;
+        users.own_place += rank < own;
+    }
+    return users;
+}
+
 /* The cores that the same ranks may use are dealt to them in equal, contiguous runs. A rank that
  * finds fewer such cores than ranks gets none. */
-static bool falls_to(const bt_cores *cores, const struct hwloc_obj *core, const cpu_set_t *allowed,
-                     int count, int own)
+static bool falls_to_own(const core_users *users, int cores, int core)
 {
-    int rivals = 0, own_place = 0, alike = 0, core_place = 0;
-    for (int rank = 0; rank < count; rank++) {
-        rivals += may_use(&allowed[rank], core);
-        own_place += rank < own && may_use(&allowed[rank], core);
+    int alike = 0, core_place = 0;
+    for (int other = 0; other < cores; other++) {
+        alike += users[other].hash == users[core].hash;
+        core_place += users[other].hash == users[core].hash && other < core;
     }
-    for (hwloc_obj_t other = NULL; (other = next_core(cores, cores->allowed, other));) {
-        bool same = true;
-        for (int rank = 0; same && rank < count; rank++)
-            same = may_use(&allowed[rank], other) == may_use(&allowed[rank], core);
-        alike += same;
-        core_place += same && other->logical_index < core->logical_index;
+    return alike >= users[core].count &&
+           core_place * users[core].count / BT_MAX(alike, 1) == users[core].own_place;
+}
+
+/* Returns how many it took. */
+static int take_cores(bt_cores *cores, const cpu_set_t *allowed, int ranks, int own)
+{
+    core_users users[CPU_SETSIZE];
+    int count = 0, taken = 0;
+    hwloc_obj_t core = NULL;
+    while (count < CPU_SETSIZE && (core = next_core(cores, cores->allowed, core)))
+        users[count++] = find_users(core, allowed, ranks, own);
+    core = NULL;
+    for (int i = 0; i < count; i++) {
+        core = next_core(cores, cores->allowed, core);
+        if (falls_to_own(users, count, i)) {
+            hwloc_bitmap_or(cores->share, cores->share, core->cpuset);
+            taken++;
+        }
     }
-    return alike >= rivals && core_place * rivals / BT_MAX(alike, 1) == own_place;
+    return taken;
 }
 
 /* With `one_each`, thread i gets the i-th core of `set`; otherwise all may use all of it. */
@@ -128,13 +161,7 @@ static void describe_machine(bt_core_share *share, const bt_cores *cores)
 bt_core_share bt_cores_claim(bt_cores *cores, const cpu_set_t *allowed, bt_neighbours neighbours,
                              int own, int threads, bool binds)
 {
-    bt_core_share share = {0};
-    for (hwloc_obj_t core = NULL; (core = next_core(cores, cores->allowed, core));) {
-        if (falls_to(cores, core, allowed, neighbours.count, own)) {
-            hwloc_bitmap_or(cores->share, cores->share, core->cpuset);
-            share.cores++;
-        }
-    }
+    bt_core_share share = {.cores = take_cores(cores, allowed, neighbours.count, own)};
     share.shared = share.cores == 0;
     if (share.shared)
         hwloc_bitmap_copy(cores->share, cores->allowed);

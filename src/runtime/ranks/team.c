@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/common.h"
+#include "base/names.h"
 #include "kernels/kernels.h"
 #include "runtime/ranks/resources.h"
 
@@ -24,24 +25,32 @@ void baton_team_options_init(baton_team_options *options, size_t size)
 }
 
 /* Lists the ranks host by host, and the hosts in the order of their first ranks. */
-static void order_by_host(baton_team *team, const handshake *handshakes, int *order, bool *placed)
+static int *order_by_host(baton_team *team, const handshake *handshakes, bt_arena *scratch)
 {
-    int count = 0;
-    for (int first = 0; first < team->size; first++) {
-        if (placed[first])
-            continue;
-        for (int rank = first; rank < team->size; rank++) {
-            if (strcmp(handshakes[rank].host_name, handshakes[first].host_name) != 0)
-                continue;
-            bt_member *member = &team->members[count];
-            memcpy(member->host_name, handshakes[rank].host_name, sizeof member->host_name);
-            member->host = team->host_count;
-            member->machine = handshakes[rank].machine;
-            placed[rank] = true;
-            order[count++] = rank;
+    int *order = BT_NEW(scratch, int, team->size), *host_of = BT_NEW(scratch, int, team->size);
+    int *starts = BT_NEW(scratch, int, team->size + 1); /* by host */
+    bt_names hosts = {0};
+    bool fine = order && host_of && starts;
+    for (int rank = 0; fine && rank < team->size; rank++) {
+        host_of[rank] = bt_names_find(&hosts, handshakes[rank].host_name);
+        if (host_of[rank] < 0) {
+            host_of[rank] = team->host_count++;
+            fine = bt_names_put(&hosts, handshakes[rank].host_name, host_of[rank]);
         }
-        team->host_count++;
+        starts[host_of[rank] + 1]++;
     }
+    bt_names_free(&hosts);
+    for (int host = 1; fine && host < team->host_count; host++)
+        starts[host] += starts[host - 1];
+    for (int rank = 0; fine && rank < team->size; rank++)
+        order[starts[host_of[rank]]++] = rank;
+    for (int rank = 0; fine && rank < team->size; rank++) {
+        bt_member *member = &team->members[rank];
+        memcpy(member->host_name, handshakes[order[rank]].host_name, sizeof member->host_name);
+        member->host = host_of[order[rank]];
+        member->machine = handshakes[order[rank]].machine;
+    }
+    return fine ? order : NULL;
 }
 
 static baton_status check_versions(const baton_team *team, const handshake *handshakes,
@@ -55,34 +64,47 @@ static baton_status check_versions(const baton_team *team, const handshake *hand
     return BATON_OK;
 }
 
-/* `groups` has every rank's, and keeps only the neighbours'. */
-static void claim_cores(baton_team *team, const handshake *handshakes, const int *order,
-                        cpu_set_t *allowed, bt_control_groups *groups)
+static bool is_neighbour(const baton_team *team, int rank)
+{
+    return team->members[rank].machine == team->members[team->rank].machine;
+}
+
+/* Collective. Of what all ranks tell, it keeps only the neighbours' part. */
+static baton_status claim_cores(baton_team *team, const handshake *handshakes, const int *order,
+                                bt_arena *scratch, baton_error *err)
 {
     int count = 0, own = 0;
     for (int rank = 0; rank < team->size; rank++) {
-        if (rank == team->rank)
-            own = count;
-        if (team->members[rank].machine != team->members[team->rank].machine)
+        own = rank == team->rank ? count : own;
+        count += is_neighbour(team, rank);
+    }
+    bt_control_groups *all = BT_NEW(scratch, bt_control_groups, team->size);
+    bt_control_groups *groups = BT_NEW(&team->arena, bt_control_groups, count);
+    cpu_set_t *allowed = BT_NEW(scratch, cpu_set_t, count);
+    if (!all || !groups || !allowed)
+        return bt_fail_memory(err);
+    bt_read_control_groups(&all[team->rank]);
+    baton_status status = bt_team_gather(team, all, sizeof *all, err);
+    if (status != BATON_OK)
+        return status;
+    for (int rank = 0, at = 0; rank < team->size; rank++) {
+        if (!is_neighbour(team, rank))
             continue;
-        groups[count] = groups[rank];
-        allowed[count++] = handshakes[order[rank]].allowed;
+        groups[at] = all[rank];
+        allowed[at++] = handshakes[order[rank]].allowed;
     }
     team->neighbours = (bt_neighbours){groups, count};
     team->members[team->rank].share =
         bt_cores_claim(team->cores, allowed, team->neighbours, own, team->options.threads,
                        !team->options.no_binding);
+    return BATON_OK;
 }
 
-static baton_status meet(baton_team *team, baton_error *err)
+static baton_status meet(baton_team *team, bt_arena *scratch, baton_error *err)
 {
-    handshake *handshakes = BT_NEW(&team->arena, handshake, team->size);
-    cpu_set_t *allowed = BT_NEW(&team->arena, cpu_set_t, team->size);
-    bt_control_groups *groups = BT_NEW(&team->arena, bt_control_groups, team->size);
-    int *order = BT_NEW(&team->arena, int, team->size);
-    bool *placed = BT_NEW(&team->arena, bool, team->size);
+    handshake *handshakes = BT_NEW(scratch, handshake, team->size);
     team->members = BT_NEW(&team->arena, bt_member, team->size);
-    if (!handshakes || !allowed || !groups || !order || !placed || !team->members)
+    if (!handshakes || !team->members)
         return bt_fail_memory(err);
 
     handshake *own = &handshakes[team->rank];
@@ -101,14 +123,14 @@ static baton_status meet(baton_team *team, baton_error *err)
     if (status != BATON_OK)
         return status;
 
-    order_by_host(team, handshakes, order, placed);
+    const int *order = order_by_host(team, handshakes, scratch);
+    if (!order)
+        return bt_fail_memory(err);
     bt_transport_renumber(team->transport, order);
     team->rank = bt_transport_rank(team->transport);
-    bt_read_control_groups(&groups[team->rank]);
-    status = bt_team_gather(team, groups, sizeof *groups, err);
+    status = claim_cores(team, handshakes, order, scratch, err);
     if (status != BATON_OK)
         return status;
-    claim_cores(team, handshakes, order, allowed, groups);
     for (int rank = 0; rank < team->size; rank++)
         if (team->members[rank].host != team->members[team->rank].host)
             bt_transport_mark_remote(team->transport, rank);
@@ -137,7 +159,9 @@ baton_status baton_team_create(baton_team **out, MPI_Comm comm, const baton_team
     if (status == BATON_OK) {
         team->rank = bt_transport_rank(team->transport);
         team->size = bt_transport_size(team->transport);
-        status = meet(team, err);
+        bt_arena scratch = {0};
+        status = meet(team, &scratch, err);
+        bt_arena_free(&scratch);
     }
     if (status == BATON_OK)
         *out = team;
@@ -229,6 +253,8 @@ static void warn_of_mismatch(const baton_team *team)
 
 void bt_team_log_layout(const baton_team *team)
 {
+    if (team->rank > 0)
+        return;
     int threads = 0, cores = 0;
     bool uses_blas = strcmp(bt_gemm_name(), "openblas") == 0;
     for (int rank = 0; rank < team->size; rank++) {

@@ -10,6 +10,10 @@
 
 enum { MAIN_TRACK, SYNC_TRACK, FIRST_MESSAGE_TRACK, MESSAGE_TRACKS = 16 };
 
+enum { CLOCK_TRIES = 8 }; /* more would steady the clocks, and delay each traced step */
+/* More would take rank 0 fewer messages, and every rank more room: these are 14 KiB. */
+enum { EVENTS_A_MESSAGE = 256 };
+
 static const struct {
     const char *category, *name;
     int track;
@@ -42,40 +46,63 @@ baton_status bt_step_list_has(bool *out, const char *list, int64_t step, baton_e
 
 baton_status bt_trace_prepare(bt_trace *trace, baton_team *team, int events, baton_error *err)
 {
-    /* Rank 0 takes in each rank's events in turn, and the sum is a bound for any of them. */
-    int64_t total = events;
-    baton_status status = bt_team_sum(team, &total, 1, err);
-    if (status != BATON_OK)
-        return status;
-    trace->capacity = team->rank == 0 ? (int)total : events;
-    free(trace->events);
-    trace->events = calloc((size_t)trace->capacity, sizeof *trace->events);
-    trace->origin = trace->origin ?: bt_now();
-    return baton_team_agree(team, trace->events ? BATON_OK : bt_fail_memory(err), err);
+    if (!trace->events)
+        trace->origin = bt_now();
+    int capacity = BT_MAX(BT_MAX(events, trace->capacity), EVENTS_A_MESSAGE);
+    bt_activity *room = realloc(trace->events, (size_t)capacity * sizeof *room);
+    if (room) {
+        trace->events = room;
+        trace->capacity = capacity;
+    }
+    return baton_team_agree(team, room ? BATON_OK : bt_fail_memory(err), err);
 }
 
-/* How far a rank's clock is ahead of rank 0's, from the quickest of a few round trips. */
-static baton_status compare_clocks(double *ahead, baton_team *team, int rank, baton_error *err)
+/* How far this rank's clock is ahead of rank 0's, from the quickest of a few round trips to a rank
+ * that knows its own lead. */
+static baton_status ask_for_time(double *ahead, baton_team *team, int from, baton_error *err)
 {
-    enum { TRIES = 8 }; /* more would steady the clocks, but rank 0 pays them for every rank */
     baton_status status = BATON_OK;
     double quickest = INFINITY;
-    for (int i = 0; status == BATON_OK && i < TRIES; i++) {
-        double asked = bt_now(), theirs = 0;
-        status = team->rank == 0 ? bt_team_send(team, rank, &theirs, 0, err)
-                                 : bt_team_receive(team, 0, &theirs, 0, err);
-        theirs = bt_now();
+    for (int i = 0; status == BATON_OK && i < CLOCK_TRIES; i++) {
+        double asked = bt_now(), first_clock = 0;
+        status = bt_team_send(team, from, &first_clock, 0, err);
         if (status == BATON_OK)
-            status = team->rank == 0 ? bt_team_receive(team, rank, &theirs, sizeof theirs, err)
-                                     : bt_team_send(team, 0, &theirs, sizeof theirs, err);
+            status = bt_team_receive(team, from, &first_clock, sizeof first_clock, err);
         double answered = bt_now();
         if (answered - asked < quickest) {
             quickest = answered - asked;
-            *ahead = theirs - (asked + answered) / 2;
+            *ahead = (asked + answered) / 2 - first_clock;
         }
     }
-    if (team->members[rank].machine == team->members[0].machine)
+    if (team->members[team->rank].machine == team->members[0].machine)
         *ahead = 0; /* they read the same clock */
+    return status;
+}
+
+static baton_status tell_time(baton_team *team, int to, double ahead, baton_error *err)
+{
+    baton_status status = BATON_OK;
+    for (int i = 0; status == BATON_OK && i < CLOCK_TRIES; i++) {
+        status = bt_team_receive(team, to, &ahead, 0, err);
+        double first_clock = bt_now() - ahead;
+        if (status == BATON_OK)
+            status = bt_team_send(team, to, &first_clock, sizeof first_clock, err);
+    }
+    return status;
+}
+
+/* Collective. The ranks that know rank 0's time double in each round. */
+static baton_status compare_clocks(double *ahead, baton_team *team, baton_error *err)
+{
+    baton_status status = BATON_OK;
+    int rank = team->rank;
+    *ahead = 0;
+    for (int knowing = 1; status == BATON_OK && knowing < team->size; knowing *= 2) {
+        if (rank < knowing && rank + knowing < team->size)
+            status = tell_time(team, rank + knowing, *ahead, err);
+        else if (rank >= knowing && rank < 2 * knowing)
+            status = ask_for_time(ahead, team, rank - knowing, err);
+    }
     return status;
 }
 
@@ -91,9 +118,9 @@ static int choose_track(const bt_activity *event, double busy_until[MESSAGE_TRAC
     return FIRST_MESSAGE_TRACK + lane;
 }
 
-static void print_events(bt_trace *trace, int rank, int64_t step, int count, double ahead)
+static void print_events(bt_trace *trace, int rank, int64_t step, int count,
+                         double busy_until[MESSAGE_TRACKS])
 {
-    double busy_until[MESSAGE_TRACKS] = {0};
     for (const bt_activity *event = trace->events; event < trace->events + count; event++) {
         bt_pass_name pass = bt_show_pass(event->pass);
         const char *name = kinds[event->kind].name;
@@ -101,8 +128,7 @@ static void print_events(bt_trace *trace, int rank, int64_t step, int count, dou
                          ",\n{\"name\": \"%s\", \"cat\": \"%s\", \"ph\": \"X\", \"pid\": %d, "
                          "\"tid\": %d, \"ts\": %.1f, \"dur\": %.1f, \"args\": {\"step\": %" PRId64,
                          name ? name : pass.text, kinds[event->kind].category, rank,
-                         choose_track(event, busy_until),
-                         (event->start - ahead - trace->origin) * 1e6,
+                         choose_track(event, busy_until), (event->start - trace->origin) * 1e6,
                          (event->end - event->start) * 1e6, step);
         if (event->peer >= 0)
             bt_buffer_printf(&trace->text, ", \"peer\": %d", event->peer);
@@ -112,32 +138,47 @@ static void print_events(bt_trace *trace, int rank, int64_t step, int count, dou
     }
 }
 
-static baton_status hand_over(bt_trace *trace, baton_team *team, int rank, int *count,
+static baton_status hand_over(bt_trace *trace, baton_team *team, int count, double ahead,
                               baton_error *err)
 {
-    baton_status status = team->rank == 0 ? bt_team_receive(team, rank, count, sizeof *count, err)
-                                          : bt_team_send(team, 0, count, sizeof *count, err);
-    size_t bytes = (size_t)*count * sizeof *trace->events;
-    if (status != BATON_OK)
-        return status;
-    return team->rank == 0 ? bt_team_receive(team, rank, trace->events, bytes, err)
-                           : bt_team_send(team, 0, trace->events, bytes, err);
+    for (int i = 0; i < count; i++) {
+        trace->events[i].start -= ahead;
+        trace->events[i].end -= ahead;
+    }
+    baton_status status = bt_team_send(team, 0, &count, sizeof count, err);
+    for (int at = 0; status == BATON_OK && at < count; at += EVENTS_A_MESSAGE)
+        status =
+            bt_team_send(team, 0, trace->events + at,
+                         (size_t)BT_MIN(count - at, EVENTS_A_MESSAGE) * sizeof *trace->events, err);
+    return status;
+}
+
+static baton_status take_over(bt_trace *trace, baton_team *team, int rank, int64_t step,
+                              baton_error *err)
+{
+    double busy_until[MESSAGE_TRACKS] = {0};
+    int left = 0;
+    baton_status status = bt_team_receive(team, rank, &left, sizeof left, err);
+    for (; status == BATON_OK && left > 0; left -= EVENTS_A_MESSAGE) {
+        int count = BT_MIN(left, EVENTS_A_MESSAGE);
+        status =
+            bt_team_receive(team, rank, trace->events, (size_t)count * sizeof *trace->events, err);
+        if (status == BATON_OK)
+            print_events(trace, rank, step, count, busy_until);
+    }
+    return status;
 }
 
 baton_status bt_trace_add_step(bt_trace *trace, baton_team *team, int64_t step, int count,
                                baton_error *err)
 {
-    baton_status status = BATON_OK;
-    for (int rank = 0; status == BATON_OK && rank < team->size; rank++) {
-        double ahead = 0;
-        if (rank > 0 && (team->rank == 0 || team->rank == rank)) {
-            status = compare_clocks(&ahead, team, rank, err);
-            if (status == BATON_OK)
-                status = hand_over(trace, team, rank, &count, err);
-        }
-        if (status == BATON_OK && team->rank == 0)
-            print_events(trace, rank, step, count, ahead);
-    }
+    double ahead;
+    baton_status status = compare_clocks(&ahead, team, err);
+    if (team->rank > 0)
+        return status == BATON_OK ? hand_over(trace, team, count, ahead, err) : status;
+    print_events(trace, 0, step, count, (double[MESSAGE_TRACKS]){0});
+    for (int rank = 1; status == BATON_OK && rank < team->size; rank++)
+        status = take_over(trace, team, rank, step, err);
     return status;
 }
 
@@ -163,12 +204,18 @@ baton_status bt_trace_save(const bt_trace *trace, const baton_team *team, const 
         for (int track = 0; track < BT_COUNT(track_names); track++)
             print_label(&file, "thread_name", rank, track, json_string(track_names[track]));
     }
-    if (trace->text.length)
-        bt_buffer_append(&file, trace->text.data, trace->text.length);
-    bt_buffer_puts(&file, "\n]}\n");
-    baton_status status = file.failed || trace->text.failed
-                              ? bt_fail_memory(err)
-                              : bt_file_write(path, file.data, file.length, err);
+    bt_output output;
+    baton_status status = file.failed || trace->text.failed ? bt_fail_memory(err)
+                                                            : bt_output_open(&output, path, err);
+    if (status == BATON_OK) {
+        static const char end[] = "\n]}\n";
+        status = bt_output_write(&output, file.data, file.length, err);
+        if (status == BATON_OK)
+            status = bt_output_write(&output, trace->text.data, trace->text.length, err);
+        if (status == BATON_OK)
+            status = bt_output_write(&output, end, strlen(end), err);
+        status = bt_output_close(&output, status, err);
+    }
     bt_buffer_free(&file);
     return status;
 }

@@ -17,7 +17,7 @@ typedef struct {
 /* Whether a list such as "3,10-12" or "all" has `step`. Fails if it is no such list. */
 baton_status bt_step_list_has(bool *out, const char *list, int64_t step, baton_error *err);
 
-/* Collective. `events` is the most that this rank has in a step. */
+/* Collective. `events` is the most that this rank has in a step. Call it again for a new plan. */
 baton_status bt_trace_prepare(bt_trace *trace, baton_team *team, int events, baton_error *err);
 
 /* Collective. Adds a step whose first `count` events the log wrote to `trace->events`. */
