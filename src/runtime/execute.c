@@ -196,6 +196,13 @@ static void note_gradient_writes(bt_routine *routine, int layer)
     }
 }
 
+static void stop_holding_terms(bt_routine *routine)
+{
+    for (int i = 0; i < routine->engine->shards.term_count; i++)
+        if (routine->terms[i].is_held && --routine->terms[i].writes_left == 0)
+            release_term(routine, &routine->terms[i]);
+}
+
 static void compute(bt_routine *routine, const bt_op *op, void *const *pointers)
 {
     int j = op->micro_batch;
@@ -316,6 +323,8 @@ static baton_status run_tape(bt_routine *routine, baton_error *err)
             status = run_op(routine, op, err);
         if (op->writes_weight_gradients)
             note_gradient_writes(routine, op->subject);
+        if (op == routine->last_remote_send)
+            stop_holding_terms(routine);
         double now = bt_now();
         if (now - polled_at > poll_period) {
             bt_transport_poll(engine->team->transport);
@@ -357,9 +366,9 @@ static baton_status run_with_gradients(bt_routine *routine, baton_error *err)
     bt_flow_begin(engine->reduction);
     for (int i = 0; i < engine->shards.term_count; i++) {
         bt_gradient_term *term = &routine->terms[i];
-        term->writes_left = term->writes;
+        term->writes_left = term->writes + term->is_held;
         term->written = false;
-        if (term->writes == 0)
+        if (term->writes_left == 0)
             release_term(routine, term);
     }
     baton_status status = run_tape(routine, err);

@@ -25,6 +25,45 @@ static void count_gradient_writes(bt_routine *routine)
                 routine->work.trains[layer];
 }
 
+static const bt_op *find_last_remote_send(const bt_routine *routine)
+{
+    const baton_team *team = routine->engine->team;
+    for (int i = routine->tape.op_count - 1; i >= 0; i--) {
+        const bt_op *op = &routine->tape.ops[i];
+        const bt_message *message =
+            op->kind == BT_OP_POST ? &routine->tape.messages[op->subject] : NULL;
+        if (message && message->sends &&
+            team->members[message->peer].host != team->members[team->rank].host)
+            return op;
+    }
+    return NULL;
+}
+
+/* The gradient of a weight that stages share, such as a tied table, takes the same link as their
+ * activations' gradients. Another stage waits for those, so they go first. */
+static bool hold_shared_terms(bt_routine *routine)
+{
+    bt_engine *engine = routine->engine;
+    const baton_model *model = engine->model;
+    int *stage_of_param = BT_NEW(&engine->arena, int, model->param_count); /* counted from 1 */
+    routine->last_remote_send = find_last_remote_send(routine);
+    for (int layer = 0; stage_of_param && routine->last_remote_send && layer < model->layer_count;
+         layer++) {
+        const bt_layer *entry = &model->layers[layer].layer;
+        for (int slot = 0; routine->work.trains[layer] && slot < entry->weight_count; slot++) {
+            int param = entry->weights[slot].param,
+                stage = engine->placement.stage_of_layer[layer] + 1;
+            const bt_param_place *place = &engine->shards.params[param];
+            const bt_group *group = &engine->shards.groups[place->group];
+            bool is_shared = stage_of_param[param] && stage_of_param[param] != stage;
+            for (int i = 0; is_shared && group->trainable && i < group->own_terms; i++)
+                routine->terms[place->first_term + i].is_held = true;
+            stage_of_param[param] = stage;
+        }
+    }
+    return stage_of_param != NULL;
+}
+
 static bool reserve_tables(bt_routine *routine)
 {
     bt_engine *engine = routine->engine;
@@ -77,6 +116,8 @@ static baton_status prepare(bt_routine *routine, const bt_routine_options *optio
     if (!reserve_tables(routine))
         return bt_fail_memory(err);
     count_gradient_writes(routine);
+    if (!hold_shared_terms(routine))
+        return bt_fail_memory(err);
     routine->splits_losses = has_replicated_loss(routine);
     if (options->keeps_rounded)
         status = bt_rounded_weights_create(&routine->rounded, &engine->placement,

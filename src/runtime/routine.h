@@ -19,6 +19,7 @@ typedef struct {
     int param, own_index;
     int writes, writes_left; /* by the tape's operations */
     bool written;            /* in this run */
+    bool is_held;            /* until `last_remote_send`, which counts as a write */
 } bt_gradient_term;
 
 struct bt_routine {
@@ -30,7 +31,8 @@ struct bt_routine {
     bt_rounded_weights rounded;
     bt_transfer *transfers; /* by message */
     bt_gradient_term *terms;
-    bool *has_gradient; /* by parameter */
+    const bt_op *last_remote_send; /* NULL if there is none */
+    bool *has_gradient;            /* by parameter */
     void **outputs;
     bool splits_losses;   /* several ranks run the same loss layer */
     bt_local_batch batch; /* only after bt_routine_reserve_batch */

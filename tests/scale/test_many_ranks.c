@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "runtime/jobs.h"
 
 TestSuite(scale, .init = write_inputs);
@@ -44,4 +46,36 @@ Test(scale, a_trace_has_every_pass_of_ranks_with_hundreds)
     }
     for (int rank = 0; rank < RANKS; rank++)
         cr_assert_eq(passes[rank], GLOBAL_BATCH, "rank %d has %d", rank, passes[rank]);
+}
+
+/* When the last such event began on a rank. */
+static double last_start(const json_t *events, int rank, const char *key, const char *value)
+{
+    double last = 0;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        const char *own = json_string_value(json_object_get(event, key));
+        if (json_integer_value(json_object_get(event, "pid")) == rank && own &&
+            strcmp(own, value) == 0)
+            last = fmax(last, json_number_value(json_object_get(event, "ts")));
+    }
+    cr_assert_gt(last, 0, "rank %d has no %s", rank, value);
+    return last;
+}
+
+Test(scale, a_tied_table_takes_the_link_after_the_last_gradient_of_activations)
+{
+    /* Passes so long that the rank polls between them, and a table of several buckets. */
+    scratch_text("gpt/config.json",
+                 "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_positions\": 256, "
+                 "\"n_embd\": 256, \"n_layer\": 2, \"n_head\": 2}");
+    command_result result =
+        run_shell("'%s' --rate none \"$BATON\" " TRAIN " --steps 1 --plan plan2.json --out run",
+                  source_path("tools/testbed"));
+    if (result.status == 77)
+        cr_skip_test("needs network namespaces");
+    assert_succeeded(result);
+    const json_t *events = json_object_get(read_json("run/trace.json"), "traceEvents");
+    cr_assert_geq(last_start(events, 1, "name", "gradients"),
+                  last_start(events, 1, "cat", "message"));
 }

@@ -67,7 +67,9 @@ static baton_status measure_link(bt_port *out, baton_team *team, int peer, void 
         status = time_message(&longer, team, peer, data, bytes, TRIES, err);
     }
     double slope = (double)bytes * (GROWTH - 1) / GROWTH / fmax(longer - shorter, longer / 2);
-    *out = (bt_port){.bandwidth = slope, .latency = round_trip / 2};
+    /* A burst that fell on the longer message alone would make the slope too steep. */
+    double mean = (double)bytes / fmax(longer - 2 * round_trip, longer / 2);
+    *out = (bt_port){.bandwidth = fmin(slope, mean), .latency = round_trip / 2};
     return status;
 }
 
