@@ -11,8 +11,8 @@
 /* Returns whether the input was accepted. */
 typedef bool fuzz_target(const uint8_t *data, size_t size);
 fuzz_target fuzz_bundle, fuzz_calibration, fuzz_cluster, fuzz_config, fuzz_data, fuzz_hub,
-    fuzz_jinja, fuzz_launch, fuzz_model, fuzz_plan, fuzz_profile, fuzz_safetensors, fuzz_text,
-    fuzz_tokenizer;
+    fuzz_inventory, fuzz_jinja, fuzz_launch, fuzz_model, fuzz_plan, fuzz_profile, fuzz_safetensors,
+    fuzz_text, fuzz_tokenizer;
 
 /* Pass `&fuzz_error` to the call that these check. */
 extern baton_error fuzz_error;

@@ -1,4 +1,4 @@
-fuzz_targets = ['bundle', 'calibration', 'cluster', 'config', 'data', 'hub', 'jinja', 'launch', 'model', 'plan', 'profile', 'safetensors', 'text', 'tokenizer']
+fuzz_targets = ['bundle', 'calibration', 'cluster', 'config', 'data', 'hub', 'inventory', 'jinja', 'launch', 'model', 'plan', 'profile', 'safetensors', 'text', 'tokenizer']
 
 command_parsers = hostfile_source + protocol_source
 fuzz_sources = command_parsers + files('fuzz.c', 'test_seeds.c')

@@ -7,6 +7,7 @@
 #include "baton/plan.h"
 #include "baton/profile.h"
 #include "model/safetensors.h"
+#include "runtime/saving/inventory.h"
 #include "support/support.h"
 
 /* Runs a script with the sample in $sample and the checkout in $root. */
@@ -29,6 +30,17 @@ static void open_plan(const char *sample)
     baton_plan *plan;
     assert_ok(baton_plan_load(&plan, sample, &test_error));
     baton_plan_free(plan);
+}
+
+static void open_inventory(const char *sample)
+{
+    bt_arena arena = {0};
+    bt_inventory inventory;
+    const char *text = read_text(sample);
+    assert_ok(bt_inventory_parse(&inventory, text, strlen(text), sample, &arena, &test_error));
+    cr_expect_str_eq(inventory.files.items[0].path, "caf\u00e9/a.npy");
+    cr_expect_str_eq(inventory.files.items[0].input, "images");
+    bt_arena_free(&arena);
 }
 
 static void open_predictions(const char *sample)
@@ -73,6 +85,7 @@ static const struct {
                "baton eval --model lm --data text; cp \"$sample\" entries/data-*.cache; "
                "baton eval --model lm --data text; cmp \"$sample\" entries/data-*.cache >&2"},
     {"graph", .script = "baton inspect --model \"$sample\""},
+    {"inventory", .open = open_inventory},
     {"plan", .open = open_plan},
     {"predictions", .open = open_predictions},
     {"profile", .open = open_profile},

@@ -1,2 +1,2 @@
-hosts = jobs + files('hosts.c')
-rank_tests += {'apart': hosts + files('test_copies.c', 'test_inputs.c')}
+unit_tests += {'saving': jobs + files('test_parts.c')}
+rank_tests += {'apart': jobs + files('hosts.c', 'test_copies.c', 'test_inputs.c')}

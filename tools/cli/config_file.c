@@ -146,9 +146,22 @@ static baton_status read_document(cli_settings *out, config_reader *reader)
     return status;
 }
 
+static char copy_path[PATH_MAX];
+
+void cli_config_use_copy(const char *path)
+{
+    bt_format(copy_path, sizeof copy_path, "%s", path);
+}
+
+bool cli_config_has_copy(void)
+{
+    return copy_path[0];
+}
+
 baton_status cli_config_read(cli_settings *out, const char *path, bt_arena *arena, baton_error *err)
 {
     char *text;
+    path = cli_config_has_copy() ? copy_path : path;
     baton_status status = bt_text_read(&text, path, LARGEST_CONFIG, err);
     if (status != BATON_OK)
         return status;

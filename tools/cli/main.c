@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "cli.h"
 #include "commands.h"
+#include "config_file.h"
 
 enum { EXIT_BAD_INPUT = 2 };
 
@@ -63,6 +64,10 @@ static int run_command(const cli_command *command, int argc, char **argv)
     void *arguments = NULL;
     baton_status status = wants_help ? BATON_OK : parse(&arguments, command, argc, argv, &err);
     bool speaks = !command->join || command->join(command, arguments) == 0;
+    if (cli_config_has_copy()) { /* joining has brought the file that this host lacked */
+        free(arguments);
+        status = parse(&arguments, command, argc, argv, &err);
+    }
     if (status == BATON_OK && !wants_help)
         status = command->run(arguments, &err);
     free(arguments);

@@ -1,5 +1,6 @@
 #include "baton/train.h"
 #include "base/file.h"
+#include "config_file.h"
 #include "inference/data_flags.h"
 #include "models/model_flags.h"
 #include "training/job.h"
@@ -124,10 +125,47 @@ static const cli_flag watching_flags[] = {
     {0},
 };
 
+static void print_line(void *context, const char *line)
+{
+    (void)context;
+    fprintf(stderr, "%s\n", line);
+}
+
+/* The job's own team may need flags from that file, so this takes one of its own. A rank that is
+ * left without the file says so when it reads its flags. */
+static void share_config(const arguments *args)
+{
+    char copy[PATH_MAX];
+    const char *path = args->config;
+    int has_mpi, is_lacking = path && !bt_path_exists(path);
+    MPI_Initialized(&has_mpi);
+    if (has_mpi)
+        MPI_Allreduce(MPI_IN_PLACE, &is_lacking, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    if (!is_lacking)
+        return;
+    baton_team *team;
+    baton_team_options options;
+    baton_error err;
+    baton_team_options_init(&options, sizeof options);
+    options.no_binding = true;
+    options.log = print_line;
+    if (baton_team_create(&team, has_mpi ? MPI_COMM_WORLD : MPI_COMM_NULL, &options, NULL) !=
+        BATON_OK)
+        return;
+    bt_input_run run = {args->train.out ? args->train.out : "", args->train.resume};
+    if (cli_share_file(&path, copy, "flags", bt_file_list_add_file, run, team, &err) != BATON_OK)
+        bt_team_log(team, "warning: %s", err.message);
+    else if (path == copy)
+        cli_config_use_copy(copy);
+    baton_team_free(team);
+}
+
 static int join(const cli_command *command, const void *memory)
 {
     cli_catch_early_signals();
-    return cli_job_join(command, memory);
+    int rank = cli_job_join(command, memory);
+    share_config(memory ? memory : &(arguments){0});
+    return rank;
 }
 
 static bool on_step(void *context, const baton_step *step)
