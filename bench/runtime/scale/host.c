@@ -3,6 +3,7 @@
  *
  * A rank's clock advances by the processor time of its turns, and by its waits in SimGrid. Where
  * baton would poll, the rank sleeps until a message completes: polls would take hours to simulate.
+ * So a rank has no polling thread, times out on nothing, and saves its checkpoints in line.
  */
 #include "host.h"
 
@@ -96,8 +97,11 @@ WRAP(int, clock_gettime, clockid_t clock, struct timespec *out)
 
 static void count_bytes(int64_t change)
 {
-    if (host && (host->held_bytes += change) > host->peak_bytes)
-        host->peak_bytes = host->held_bytes;
+    if (!host)
+        return;
+    int64_t held = atomic_fetch_add(&host->held_bytes, change) + change;
+    if (held > host->peak_bytes)
+        host->peak_bytes = held;
 }
 
 static void *counted(void *block)
