@@ -2,6 +2,7 @@
 # What the tests' scripts use to start `baton launch`, follow its log and disturb it.
 set -e
 : >log
+export HF_HUB_OFFLINE=1
 trap 'status=$?; cat log >&2; kill $(jobs -p) 2>/dev/null || true; exit $status' EXIT
 seen=0
 

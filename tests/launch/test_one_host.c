@@ -56,7 +56,7 @@ Test(one_host, a_run_outlives_its_ranks_and_its_mpirun)
         "await_training; kill -KILL $(ranks | head -1)\n"
         "await_training; kill -STOP $(ranks | tail -1)\n"
         "await_training; kill -TERM $(ranks | tail -1)\n"
-        "await_training; kill -KILL $(processes 'mpi(run|exec) .*baton train')\n"
+        "await_training; kill -KILL $(processes '(run|exec) .*baton train')\n"
         "await_training; stop INT; await_no_process");
     assert_succeeded(result);
     cr_assert_str_eq(json_string_value(json_object_get(parse_json(result.out), "stopped_by")),
@@ -98,12 +98,12 @@ Test(one_host, an_mpirun_that_lingers_is_ended)
 
 Test(one_host, failures_without_progress_are_tried_ever_later_and_then_given_up)
 {
-    write_mpirun("exec " MPIRUN " \"${@:1:4}\" prlimit --fsize=20000 \"${@:5}\"");
+    assert_succeeded(run_shell("mkdir run; ln -s /dev/full run/metrics.jsonl"));
     command_result result =
-        launch("--mpirun ./mpirun --host-timeout 4s --max-failures 3 -n 1 -- " ENDLESS);
+        launch("--host-timeout 4s --max-failures 3 -n 1 -- " ENDLESS " --resume");
     assert_failed(result, 1, "giving up after 3 failures with no new checkpoint");
     assert_contains(result.err, "the next job starts in 400 ms");
-    assert_contains(strstr(result.err, "giving up"), "File too large");
+    assert_contains(strstr(result.err, "giving up"), "No space left");
 }
 
 Test(one_host, the_time_limit_is_for_all_jobs_together)

@@ -43,12 +43,12 @@ static int ranks_in(const supervisor *s, int room)
     return wanted ? (int)BT_MIN(wanted, BT_MAX(room, share)) : room;
 }
 
-static int job_ranks(const supervisor *s)
+static int job_room(const supervisor *s)
 {
     int room = 0;
     CLI_EACH_HOST (host, &s->hosts)
         room += host->is_in_job ? room_of(s, host->job_slots) : 0;
-    return ranks_in(s, room);
+    return room;
 }
 
 static bool is_usable(const cli_host *host)
@@ -58,7 +58,8 @@ static bool is_usable(const cli_host *host)
 
 static bool is_welcome(const cli_host *host)
 {
-    return is_usable(host) && (host->is_in_job || host->is_awaited || !cli_host_is_barred(host));
+    return is_usable(host) &&
+           (host->is_in_job || (host->is_awaited && !host->is_full) || !cli_host_is_barred(host));
 }
 
 static bool wants_other_hosts(void *context)
@@ -71,7 +72,8 @@ static bool wants_other_hosts(void *context)
         room += is_welcome(host) ? room_of(s, host->line.slots) : 0;
         is_edited |= host->is_in_job && (!host->is_listed || host->line.slots != host->job_slots);
     }
-    return count >= s->options->min_hosts && (is_edited || ranks_in(s, room) > job_ranks(s));
+    int useful_room = BT_MIN(room, s->hosts.mpirun->ranks ?: room);
+    return count >= s->options->min_hosts && (is_edited || useful_room > job_room(s));
 }
 
 /* Barred hosts are taken where the others are too few, and full ones last. */
@@ -89,6 +91,7 @@ static void choose_hosts(supervisor *s)
         host->job_slots = host->line.slots;
         host->has_served |= host->is_in_job;
         host->is_awaited = false;
+        host->is_full &= !host->is_in_job;
     }
 }
 
@@ -107,7 +110,7 @@ static census take_census(const supervisor *s)
         c.usable += is_usable(host);
         c.undecided += !is_usable(host) && host->misses < CLI_MISSES_OF_ABSENT_HOST;
         c.awaited += host->is_awaited;
-        c.arrived += host->is_awaited && is_usable(host);
+        c.arrived += host->is_awaited && is_welcome(host);
         c.fewest_misses = BT_MIN(c.fewest_misses, host->misses);
     }
     return c;
@@ -160,7 +163,7 @@ static bool has_first_hosts(const supervisor *s)
     int count = 0;
     CLI_EACH_HOST (host, &s->hosts)
         count += host->is_in_job && host->is_first_listed;
-    return count == s->first_count && job_ranks(s) == ranks_in(s, s->first_room);
+    return count == s->first_count && ranks_in(s, job_room(s)) == ranks_in(s, s->first_room);
 }
 
 static baton_status run_job(supervisor *s, baton_error *err)
@@ -179,7 +182,7 @@ static baton_status run_job(supervisor *s, baton_error *err)
     bt_buffer_free(&names);
 
     cli_train_start start = {
-        .ranks = job_ranks(s),
+        .ranks = ranks_in(s, job_room(s)),
         .resumes = s->flags->resumes || s->has_trained,
         .max_seconds = isinf(s->deadline) ? 0 : fmax(s->deadline - bt_now(), SHORTEST_MAX_TIME),
     };
@@ -292,7 +295,7 @@ static baton_status after_refusal(supervisor *s, bool had_free_layout, baton_err
     CLI_EACH_HOST (host, &s->hosts) {
         host->is_awaited = is_missed(s, host);
         if (host->is_awaited)
-            cli_launch_log("waiting for %s", host->line.name);
+            cli_launch_log("waiting for %s%s", host->is_full ? "room on " : "", host->line.name);
         else if (!is_any_away && host->is_in_job && !host->has_trained)
             drop(s, host, "the run went on without it");
     }

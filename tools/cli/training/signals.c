@@ -52,15 +52,6 @@ static cli_reason reason_to_stop(const baton_step *step)
 bool cli_may_go_on(const baton_step *step)
 {
     cli_reason reason = reason_to_stop(step);
-    /* A checkpoint is finished when the next has begun. */
-    static int64_t begun = -1, finished, sure;
-    if (begun < 0)
-        begun = finished = step->step - 1;
-    sure = finished;
-    if (step->has_checkpoint) {
-        finished = begun;
-        begun = step->step;
-    }
-    cli_lifeline_tell_step(sure, reason);
+    cli_lifeline_tell_step(step->saved_step, reason);
     return reason == CLI_NO_REASON;
 }
