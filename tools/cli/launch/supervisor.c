@@ -43,12 +43,12 @@ static int ranks_in(const supervisor *s, int room)
     return wanted ? (int)BT_MIN(wanted, BT_MAX(room, share)) : room;
 }
 
-static int job_room(const supervisor *s)
+static int job_ranks(const supervisor *s)
 {
     int room = 0;
     CLI_EACH_HOST (host, &s->hosts)
         room += host->is_in_job ? room_of(s, host->job_slots) : 0;
-    return room;
+    return ranks_in(s, room);
 }
 
 static bool is_usable(const cli_host *host)
@@ -65,15 +65,14 @@ static bool is_welcome(const cli_host *host)
 static bool wants_other_hosts(void *context)
 {
     const supervisor *s = context;
-    int count = 0, room = 0;
-    bool is_edited = false;
+    int count = 0;
+    bool differs = false;
     CLI_EACH_HOST (host, &s->hosts) {
         count += is_welcome(host);
-        room += is_welcome(host) ? room_of(s, host->line.slots) : 0;
-        is_edited |= host->is_in_job && (!host->is_listed || host->line.slots != host->job_slots);
+        differs |= is_welcome(host) != host->is_in_job ||
+                   (host->is_in_job && host->line.slots != host->job_slots);
     }
-    int useful_room = BT_MIN(room, s->hosts.mpirun->ranks ?: room);
-    return count >= s->options->min_hosts && (is_edited || useful_room > job_room(s));
+    return differs && count >= s->options->min_hosts;
 }
 
 /* Barred hosts are taken where the others are too few, and full ones last. */
@@ -163,7 +162,7 @@ static bool has_first_hosts(const supervisor *s)
     int count = 0;
     CLI_EACH_HOST (host, &s->hosts)
         count += host->is_in_job && host->is_first_listed;
-    return count == s->first_count && ranks_in(s, job_room(s)) == ranks_in(s, s->first_room);
+    return count == s->first_count && job_ranks(s) == ranks_in(s, s->first_room);
 }
 
 static baton_status run_job(supervisor *s, baton_error *err)
@@ -182,7 +181,7 @@ static baton_status run_job(supervisor *s, baton_error *err)
     bt_buffer_free(&names);
 
     cli_train_start start = {
-        .ranks = ranks_in(s, job_room(s)),
+        .ranks = job_ranks(s),
         .resumes = s->flags->resumes || s->has_trained,
         .max_seconds = isinf(s->deadline) ? 0 : fmax(s->deadline - bt_now(), SHORTEST_MAX_TIME),
     };
