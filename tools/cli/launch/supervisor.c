@@ -1,7 +1,6 @@
 #include "launch/supervisor.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/common.h"
@@ -142,6 +141,9 @@ static baton_status await_hosts(supervisor *s, bool *is_ready, baton_error *err)
     *is_ready = false;
     while (status == BATON_OK && !must_stop(s)) {
         census c = take_census(s);
+        /* However slow logins are, the others get their time after the first. */
+        if (!c.usable)
+            s->gather_until = bt_now() + s->options->host_timeout;
         bool gathers = c.undecided && bt_now() < s->gather_until;
         bool are_few = c.usable < s->options->min_hosts;
         *is_ready = !gathers && !are_few && (c.arrived || !c.awaited) && bt_now() >= s->start_at;
@@ -262,8 +264,7 @@ static baton_status after_loss(supervisor *s, baton_error *err)
     return host->faults > 1 ? count_failure(s, err) : BATON_OK;
 }
 
-/* Hosts that are away may hold a part of the checkpoint, the inputs, or the memory that it takes.
- */
+/* A host that is away may have a part of the checkpoint, the inputs, or memory that is needed. */
 static bool is_missed(const supervisor *s, const cli_host *host)
 {
     return host->is_listed && !host->is_in_job &&
@@ -301,13 +302,12 @@ static baton_status after_refusal(supervisor *s, bool had_free_layout, baton_err
     return is_any_away ? BATON_OK : count_failure(s, err);
 }
 
-static baton_status after_interruption(supervisor *s)
+static void after_interruption(supervisor *s)
 {
     CLI_EACH_HOST (host, &s->hosts)
         if (host->is_evicted)
             drop(s, host, "its ranks got SIGTERM");
     s->failures = 0;
-    return BATON_OK;
 }
 
 /* Fails if no job is to follow the last. */
@@ -318,7 +318,8 @@ static baton_status prepare_next(supervisor *s, baton_error *err)
     switch (s->last.outcome) {
     case CLI_FINISHED:
     case CLI_INTERRUPTED:
-        return after_interruption(s);
+        after_interruption(s);
+        return BATON_OK;
     case CLI_REFUSED:
         return after_refusal(s, had_free_layout, err);
     case CLI_HOPELESS:
@@ -326,6 +327,8 @@ static baton_status prepare_next(supervisor *s, baton_error *err)
     case CLI_HOSTS_LOST:
         return after_loss(s, err);
     case CLI_NOT_STARTED:
+        if (s->last.output.length)
+            fputs(s->last.output.data, stderr);
         /* Once may be a login that failed. */
         if (!s->has_started && s->failures)
             return bt_fail_input(err, "%s; check its flags", s->last.error.message);
@@ -352,6 +355,13 @@ static baton_status conclude(supervisor *s, baton_error *err)
     return status == BATON_OK ? cli_print_result(output, err) : status;
 }
 
+/* Without checkpoints, no job can go on from where another has stopped. */
+static bool is_last_job(const supervisor *s)
+{
+    return s->last.outcome == CLI_FINISHED || cli_is_asked_to_quit() ||
+           (s->last.outcome == CLI_INTERRUPTED && !s->flags->has_checkpoints);
+}
+
 static baton_status run_jobs(supervisor *s, baton_error *err)
 {
     for (;;) {
@@ -359,8 +369,7 @@ static baton_status run_jobs(supervisor *s, baton_error *err)
         baton_status status = await_hosts(s, &is_ready, err);
         if (status == BATON_OK && is_ready)
             status = run_job(s, err);
-        if (status != BATON_OK || !is_ready || s->last.outcome == CLI_FINISHED ||
-            cli_is_asked_to_quit())
+        if (status != BATON_OK || !is_ready || is_last_job(s))
             return status;
         note_progress(s);
         s->has_started |= s->last.first_host != NULL;
@@ -380,7 +389,6 @@ baton_status cli_supervise(const cli_launch_options *options, const cli_mpirun *
         .flags = flags,
         .hosts = {options->hostfile, flags->out, mpirun, {0, CLI_END, options->host_timeout}},
         .deadline = flags->max_seconds ? bt_now() + flags->max_seconds : INFINITY,
-        .gather_until = bt_now() + options->host_timeout,
     };
     baton_status status = cli_hosts_open(&s.hosts, err);
     s.first_count = s.hosts.count;
