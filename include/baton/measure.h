@@ -24,7 +24,7 @@ typedef struct {
 BATON_API void baton_measure_options_init(baton_measure_options *options, size_t size);
 
 /* Times each node's passes with this rank's threads. It measures identical nodes once, and holds
- * one node at a time. Not collective. `options` may be NULL. */
+ * at most the largest node and 96 MB more. Not collective. `options` may be NULL. */
 BATON_API baton_status baton_profile_measure(baton_profile **out, baton_team *team,
                                              const baton_model *model,
                                              const baton_measure_options *options,

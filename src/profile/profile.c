@@ -94,6 +94,17 @@ bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_b
     return profile->nodes[node].is_input ? (bt_node_cost){.output_bytes = cost.output_bytes} : cost;
 }
 
+void bt_profile_scale_times(baton_profile *profile, double factor)
+{
+    for (int node = 0; node < profile->node_count; node++)
+        for (int size = 0; size < profile->batch_size_count; size++) {
+            bt_node_cost *cost = &profile->nodes[node].costs[size];
+            cost->forward *= factor;
+            cost->backward_input *= factor;
+            cost->backward_weight *= factor;
+        }
+}
+
 double bt_profile_parameter_bytes(const baton_profile *profile)
 {
     double bytes = 0;

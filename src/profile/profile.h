@@ -110,6 +110,9 @@ baton_status bt_profile_finish(baton_profile *profile, baton_error *err);
  * input has only its output size. */
 bt_node_cost bt_profile_cost(const baton_profile *profile, int node, int micro_batch);
 
+/* Multiplies the time of every pass. */
+void bt_profile_scale_times(baton_profile *profile, double factor);
+
 /* Whether a name has the form that PipeDream gives its nodes: "node12". */
 bool bt_is_pipedream_name(const char *name);
 

@@ -11,34 +11,28 @@
 
 /* The node is the middle stage of three. */
 enum { BEFORE, UNDER_TRIAL, AFTER, STAGES };
-enum { PASSES = 3, ALIGNMENT = 16 };
+enum { PASSES = BT_NODE_PASSES, ALIGNMENT = 16 };
 
-/* These trade the time that a first run waits for its profile against noise in it. They are
- * judgements, to keep that wait to seconds; docs/performance.md has the errors that result.
- *
- * The first round warms up, and a median gains little beyond the last. */
-enum { FEWEST_ROUNDS = 2, MOST_ROUNDS = 25 };
-#define SECONDS_A_USE 0.4 /* an error counts once for each use, so each one buys more rounds */
-#define LONGEST_TRIAL 4.0
-#define LONGEST_RUN 1.2 /* a batch size that would take longer is scaled from a smaller one */
 /* Of a node's weights. More push small ones out of the caches, but outnumber the runs. */
 enum { MOST_COPIES = 32 };
 
-typedef struct {
+struct bt_node_trial {
     const bt_trial_options *options;
     const baton_model *model;
     const bt_model_node *node;
-    double seconds; /* rounds go on this long */
+    int runnable; /* of the batch sizes */
+    size_t pool_bytes;
     bt_arena arena;
     int *stage_of_node;
     bt_tape *tapes;                   /* by batch size */
     int64_t *weight_at, *gradient_at; /* by parameter, in floats, in one copy of the node's */
+    bool *uses_param;
     int64_t copy_elements;
     int copies, runs;
     bt_pages weights, pool;
     void **inputs; /* the model's, for the largest batch size that is run */
     int32_t *offsets;
-} trial;
+};
 
 void bt_fill_with_noise(float *out, size_t count, float deviation)
 {
@@ -61,7 +55,8 @@ double bt_median(double *values, int count)
     return values[(count - 1) / 2];
 }
 
-static baton_status compile(bt_tape *out, trial *t, int batch, bool splits, baton_error *err)
+static baton_status compile(bt_tape *out, bt_node_trial *t, int batch, bool splits,
+                            baton_error *err)
 {
     bt_pass passes[STAGES][PASSES];
     bt_program programs[STAGES];
@@ -117,7 +112,7 @@ static double bytes_kept(const bt_tape *tape, int at, bt_arena *arena)
     return bytes;
 }
 
-static double bytes_sent_on(const trial *t, const bt_tape *tape, int batch)
+static double bytes_sent_on(const bt_node_trial *t, const bt_tape *tape, int batch)
 {
     double elements = 0;
     for (const bt_message *m = tape->messages; m < tape->messages + tape->message_count; m++) {
@@ -129,7 +124,7 @@ static double bytes_sent_on(const trial *t, const bt_tape *tape, int batch)
     return elements * batch * BT_ELEMENT_BYTES;
 }
 
-static baton_status count_bytes(bt_node_cost *cost, trial *t, int index, baton_error *err)
+static baton_status count_bytes(bt_node_cost *cost, bt_node_trial *t, int index, baton_error *err)
 {
     int batch = t->options->batch_sizes[index];
     bt_tape whole, *split = &t->tapes[index];
@@ -167,10 +162,10 @@ static void fill_weights(void *out, const bt_param *param)
         memcpy((char *)out + at, blocks, BT_MIN(bytes - at, period));
 }
 
-static baton_status make_weights(trial *t, baton_error *err)
+static baton_status lay_out_weights(bt_node_trial *t, baton_error *err)
 {
     const baton_model *model = t->model;
-    bool *seen = BT_NEW(&t->arena, bool, model->param_count);
+    bool *seen = t->uses_param = BT_NEW(&t->arena, bool, model->param_count);
     t->weight_at = BT_NEW(&t->arena, int64_t, model->param_count);
     t->gradient_at = BT_NEW(&t->arena, int64_t, model->param_count);
     if (!seen || !t->weight_at || !t->gradient_at)
@@ -190,20 +185,25 @@ static baton_status make_weights(trial *t, baton_error *err)
             t->copy_elements += elements * (1 + param->trainable);
         }
     }
+    return BATON_OK;
+}
+
+static baton_status make_weights(bt_node_trial *t, baton_error *err)
+{
+    const baton_model *model = t->model;
     size_t bytes = (size_t)t->copy_elements * sizeof(float);
-    t->copies = (int)BT_MAX(1, BT_MIN(t->options->cycled_bytes / (bytes + 1), (size_t)MOST_COPIES));
     baton_status status =
         bt_pages_create(&t->weights, bytes * t->copies, "one node's weights", err);
     for (int i = 0; status == BATON_OK && i < t->copies * model->param_count; i++) {
         int param = i % model->param_count;
         float *copy = (float *)t->weights.data + i / model->param_count * t->copy_elements;
-        if (seen[param] && model->params[param].shape.dtype == BT_FLOAT32)
+        if (t->uses_param[param] && model->params[param].shape.dtype == BT_FLOAT32)
             fill_weights(copy + t->weight_at[param], &model->params[param]);
     }
     return status;
 }
 
-static baton_status make_inputs(trial *t, int batch, baton_error *err)
+static baton_status make_inputs(bt_node_trial *t, int batch, baton_error *err)
 {
     const baton_model *model = t->model;
     t->offsets = BT_NEW(&t->arena, int32_t, batch + 1);
@@ -223,7 +223,8 @@ static baton_status make_inputs(trial *t, int batch, baton_error *err)
     return t->arena.failed ? bt_fail_memory(err) : BATON_OK;
 }
 
-static void run_layer(const trial *t, const bt_op *op, void *const *pointers, const bt_batch *batch)
+static void run_layer(const bt_node_trial *t, const bt_op *op, void *const *pointers,
+                      const bt_batch *batch)
 {
     const bt_model_layer *entry = &t->model->layers[op->subject];
     float *copy = (float *)t->weights.data + t->runs % t->copies * t->copy_elements;
@@ -248,7 +249,8 @@ static void run_layer(const trial *t, const bt_op *op, void *const *pointers, co
     bt_layer_run(&entry->layer, op->kind, &call);
 }
 
-static void run_op(const trial *t, const bt_tape *tape, const bt_op *op, const bt_batch *batch)
+static void run_op(const bt_node_trial *t, const bt_tape *tape, const bt_op *op,
+                   const bt_batch *batch)
 {
     void *pointers[BT_ROLE_COUNT];
     bt_tape_operands(pointers, tape, op, t->pool.data);
@@ -268,99 +270,76 @@ static void run_op(const trial *t, const bt_tape *tape, const bt_op *op, const b
     }
 }
 
-typedef double timings[PASSES][MOST_ROUNDS];
-
-/* Returns the time of all passes together. */
-static double run_once(trial *t, int index, timings seconds, int round)
+double bt_node_trial_run(bt_node_trial *t, int size, int pass)
 {
-    const bt_tape *tape = &t->tapes[index];
-    bt_batch batch = {t->options->batch_sizes[index], t->offsets, .training = true};
-    double start = 0, total = 0;
-    for (const bt_op *op = tape->ops; op < tape->ops + tape->op_count; op++) {
-        if (op->kind == BT_OP_BEGIN_PASS) {
-            start = bt_now();
-        } else if (op->kind == BT_OP_END_PASS) {
-            seconds[op->subject][round] = op[-1].kind == BT_OP_BEGIN_PASS ? 0 : bt_now() - start;
-            total += seconds[op->subject][round];
-        } else {
-            run_op(t, tape, op, &batch);
-        }
+    const bt_tape *tape = &t->tapes[size];
+    bt_batch batch = {t->options->batch_sizes[size], t->offsets, .training = true};
+    int first = pass ? end_of_pass(tape, pass - 1) : 0, end = end_of_pass(tape, pass);
+    double seconds = 0;
+    for (const bt_op *op = tape->ops + first; op < tape->ops + end; op++) {
+        double start = bt_now();
+        run_op(t, tape, op, &batch);
+        seconds += op->kind <= BT_OP_ADD ? bt_now() - start : 0;
     }
-    t->runs++;
-    return total;
+    t->runs += pass == PASSES - 1;
+    return seconds;
 }
 
-/* Sizes take turns, so that a slow moment of the machine does not fall on one of them. Medians
- * compare the passes and sizes fairly, but a step also pays for the slow moments, so they are
- * scaled to the time that was really spent. */
-static void time_passes(bt_node_cost *costs, trial *t, int runnable, timings *seconds)
-{
-    const int *sizes = t->options->batch_sizes;
-    int rounds = 0;
-    double spent = 0, typical = 0;
-    for (double start = bt_now();
-         rounds < FEWEST_ROUNDS || (rounds < MOST_ROUNDS && bt_now() - start < t->seconds);
-         rounds++) {
-        for (int i = 0; i < runnable; i++) {
-            double took = run_once(t, i, seconds[i], rounds);
-            spent += rounds > 0 ? took : 0;
-            if (rounds == 0 && i + 1 < runnable && took * sizes[i + 1] / sizes[i] > LONGEST_RUN)
-                runnable = i + 1;
-        }
-    }
-    for (int i = 0; i < runnable; i++)
-        for (int pass = 0; pass < PASSES; pass++)
-            typical += (rounds - 1) * bt_median(seconds[i][pass], rounds);
-    for (int i = 0; i < t->options->batch_size_count; i++) {
-        int measured = BT_MIN(i, runnable - 1);
-        double scale = (typical > 0 ? spent / typical : 1) * sizes[i] / sizes[measured];
-        costs[i].forward = scale * bt_median(seconds[measured][0], rounds);
-        costs[i].backward_input = scale * bt_median(seconds[measured][1], rounds);
-        costs[i].backward_weight = scale * bt_median(seconds[measured][2], rounds);
-    }
-}
-
-static baton_status run_trial(bt_node_cost *costs, trial *t, baton_error *err)
+static baton_status prepare(bt_node_cost *costs, bt_node_trial *t, int node, baton_error *err)
 {
     const bt_trial_options *options = t->options;
-    int runnable = 0;
-    size_t pool_bytes = 0;
+    t->stage_of_node = BT_NEW(&t->arena, int, t->model->node_count);
+    t->tapes = BT_NEW(&t->arena, bt_tape, options->batch_size_count);
+    if (!t->stage_of_node || !t->tapes)
+        return bt_fail_memory(err);
+    for (int i = 0; i < t->model->node_count; i++)
+        t->stage_of_node[i] = i < node ? BEFORE : i == node ? UNDER_TRIAL : AFTER;
     for (int i = 0; i < options->batch_size_count; i++) {
         baton_status status = count_bytes(&costs[i], t, i, err);
         if (status != BATON_OK)
             return status;
-        if (i == 0 || (i == runnable && (double)t->tapes[i].pool_bytes <= options->largest_bytes)) {
-            pool_bytes = BT_MAX(pool_bytes, t->tapes[i].pool_bytes);
-            runnable++;
+        if (i == 0 || (i == t->runnable && i < options->timed_sizes &&
+                       (double)t->tapes[i].pool_bytes <= options->largest_bytes)) {
+            t->pool_bytes = BT_MAX(t->pool_bytes, t->tapes[i].pool_bytes);
+            t->runnable++;
         }
     }
-    timings *seconds = BT_NEW(&t->arena, timings, runnable);
-    baton_status status = seconds ? make_weights(t, err) : bt_fail_memory(err);
+    return lay_out_weights(t, err);
+}
+
+baton_status bt_node_trial_create(bt_node_trial **out, bt_node_cost *costs, int node,
+                                  const bt_trial_options *options, baton_error *err)
+{
+    bt_arena arena = {0};
+    bt_node_trial *t = *out = BT_NEW(&arena, bt_node_trial, 1);
+    if (!t)
+        return bt_fail_memory(err);
+    *t = (bt_node_trial){options, options->model, &options->model->nodes[node], .arena = arena};
+    return prepare(costs, t, node, err);
+}
+
+bt_node_trial_needs bt_node_trial_needs_of(const bt_node_trial *t)
+{
+    return (bt_node_trial_needs){(size_t)t->copy_elements * sizeof(float), t->pool_bytes,
+                                 t->runnable};
+}
+
+baton_status bt_node_trial_load(bt_node_trial *t, size_t copies, baton_error *err)
+{
+    t->copies = (int)BT_MAX(1, BT_MIN(copies, (size_t)MOST_COPIES));
+    baton_status status = make_weights(t, err);
     if (status == BATON_OK)
-        status = make_inputs(t, options->batch_sizes[BT_MAX(runnable - 1, 0)], err);
+        status = make_inputs(t, t->options->batch_sizes[t->runnable - 1], err);
     if (status == BATON_OK)
-        status = bt_pages_create(&t->pool, pool_bytes, "one node's activations", err);
-    if (status == BATON_OK)
-        time_passes(costs, t, runnable, seconds);
+        status = bt_pages_create(&t->pool, t->pool_bytes, "one node's activations", err);
     return status;
 }
 
-baton_status bt_try_node(bt_node_cost *costs, int node, int uses, const bt_trial_options *options,
-                         baton_error *err)
+void bt_node_trial_free(bt_node_trial *t)
 {
-    const baton_model *model = options->model;
-    trial t = {.options = options,
-               .model = model,
-               .node = &model->nodes[node],
-               .seconds = BT_MIN(uses * SECONDS_A_USE, LONGEST_TRIAL)};
-    t.stage_of_node = BT_NEW(&t.arena, int, model->node_count);
-    t.tapes = BT_NEW(&t.arena, bt_tape, options->batch_size_count);
-    for (int i = 0; t.stage_of_node && i < model->node_count; i++)
-        t.stage_of_node[i] = i < node ? BEFORE : i == node ? UNDER_TRIAL : AFTER;
-    baton_status status =
-        t.stage_of_node && t.tapes ? run_trial(costs, &t, err) : bt_fail_memory(err);
-    bt_pages_free(&t.weights);
-    bt_pages_free(&t.pool);
-    bt_arena_free(&t.arena);
-    return status;
+    if (!t)
+        return;
+    bt_pages_free(&t->weights);
+    bt_pages_free(&t->pool);
+    bt_arena_free(&t->arena);
 }

@@ -6,8 +6,7 @@
 #include "kernels/kernels.h"
 #include "kernels/vector.h"
 #include "model/weights/frozen.h"
-#include "runtime/measure/node_kinds.h"
-#include "runtime/measure/node_trial.h"
+#include "runtime/measure/node_times.h"
 #include "runtime/outline.h"
 #include "runtime/preference.h"
 #include "runtime/ranks/resources.h"
@@ -45,23 +44,14 @@ static int list_batch_sizes(int sizes[MOST_SIZES], const baton_model *model,
     return count;
 }
 
-static baton_status try_nodes(baton_profile *profile, baton_team *team,
-                              const bt_trial_options *trial, bt_arena *arena, baton_error *err)
+/* A micro-batch with more tokens gains too little to tell from noise, and a search over noisy sizes
+ * picks the luckiest. Its rounds are better spent on the smaller ones. */
+static int count_timed_sizes(const int *samples, int count, int length)
 {
-    bt_node_kinds kinds;
-    if (!bt_node_kinds_create(&kinds, trial->model, trial->work, arena))
-        return bt_fail_memory(err);
-    baton_status status = BATON_OK;
-    for (int node = 0; status == BATON_OK && node < trial->model->node_count; node++) {
-        bt_node_cost *costs = profile->nodes[node].costs;
-        if (kinds.first[node] == node)
-            status = bt_try_node(costs, node, kinds.counts[node], trial, err);
-        else
-            memcpy(costs, profile->nodes[kinds.first[node]].costs,
-                   (size_t)trial->batch_size_count * sizeof *costs);
-        bt_transport_poll(team->transport);
-    }
-    return status;
+    enum { MOST_TOKENS = 1024, FEWEST_SIZES = 2 };
+    while (count > FEWEST_SIZES && (int64_t)samples[count - 1] * length > MOST_TOKENS)
+        count--;
+    return count;
 }
 
 /* `arrays` holds weights, gradients and the state, each of `count` elements. */
@@ -165,7 +155,8 @@ static baton_status measure(baton_profile *profile, baton_team *team, const bato
         .largest_bytes = room * TRIAL_MEMORY_SHARE,
         .has_pairs = options->pairs,
     };
-    baton_status status = try_nodes(profile, team, &trial, arena, err);
+    trial.timed_sizes = count_timed_sizes(samples, trial.batch_size_count, trial.length);
+    baton_status status = bt_time_nodes(profile, team, &trial, err);
     if (status == BATON_OK)
         status = try_optimizer(profile, BT_MIN(trial.cycled_bytes, 2 * trained_bytes(model)),
                                options->optimizer_state, err);

@@ -14,7 +14,7 @@
 #include "runtime/ranks/resources.h"
 #include "runtime/routine.h"
 
-/* The largest micro-batch that is timed; larger ones are priced by scaling. A higher limit makes
+/* The largest micro-batch in the profile; larger ones are priced by scaling. A higher limit makes
  * the start slower for nothing, since products reach their full rate at some hundred rows. */
 enum { MEASURED_TOKENS = 4096, MEASURED_SAMPLES = 1024 };
 
@@ -25,6 +25,12 @@ enum { TOKENS_BESIDE_QUANTIZED = 256 };
 /* What a rank takes for gradients on their way and for writing files, unless the model is smaller:
  * about a flow's window of buckets. */
 #define BUFFER_BYTES 8e6
+
+/* A plan with this many micro-batches for each rank is preferred if it takes at most this much
+ * longer, which is about the noise between two sizes in a profile. With a rank at half speed, 1, 2
+ * and 4 of them allow gains of about 1.1, 1.3 and 1.4. */
+enum { BATCHES_TO_DEAL = 4 };
+#define DEALING_PRICE 1.03
 
 /* Searches that may end in a plan which does not fit. Each costs its time again; the second knows
  * what the first used up, and the third is a spare. */
@@ -162,8 +168,29 @@ static baton_measure_options what_to_measure(const bt_run_setting *run)
     };
 }
 
-/* Where memory allows, the other ranks on rank 0's machine measure too, and drop their results: in
- * training they will compete for its caches and memory just the same. */
+/* Collective. A step waits for whichever rank is the slowest just then, so the slowest of those
+ * that have measured sets the profile's pace. */
+static baton_status take_slowest_pace(baton_profile *profile, baton_team *team,
+                                      const bt_reading *readings, baton_error *err)
+{
+    double *work = calloc((size_t)bt_team_collected(team), sizeof *work), slowest = 0;
+    baton_status status = baton_team_agree(team, work ? BATON_OK : bt_fail_memory(err), err);
+    for (int node = 0; work && profile && node < profile->node_count; node++)
+        *work += bt_cost_seconds(profile->nodes[node].costs[0]);
+    if (status == BATON_OK)
+        status = bt_team_collect(team, work, sizeof *work, err);
+    if (status == BATON_OK && work && profile && team->rank == 0 && *work > 0) {
+        for (int rank = 0; rank < team->size; rank++)
+            slowest = fmax(slowest,
+                           work[rank] * bt_relative_speed(readings[rank].flops, readings[0].flops));
+        bt_profile_scale_times(profile, slowest / *work);
+    }
+    free(work);
+    return status;
+}
+
+/* Where memory allows, the other ranks on rank 0's machine measure too: in training they will
+ * compete for its caches and memory just the same. */
 static baton_status get_profile(bt_run_plan *run_plan, const bt_reading *readings, baton_error *err)
 {
     bt_run_setting *run = &run_plan->setting;
@@ -185,9 +212,35 @@ static baton_status get_profile(bt_run_plan *run_plan, const bt_reading *reading
         status = baton_profile_measure(&run_plan->profile, team, run->model, &measuring, err);
     else if (measures_alongside(team, run->model, readings[0].machine_room))
         baton_profile_measure(&run_plan->profile, team, run->model, &measuring, NULL);
+    status = baton_team_agree(team, status, err);
+    if (status == BATON_OK)
+        status = take_slowest_pace(run_plan->profile, team, readings, err);
     if (status == BATON_OK && team->rank == 0)
         bt_remember_profile(run->cache_key, run_plan->profile, run->unit_flops);
-    return baton_team_agree(team, status, err);
+    return status;
+}
+
+static void take_if_within(bt_run_plan *run_plan, const baton_plan_options *search, double seconds)
+{
+    baton_plan *other;
+    if (baton_plan_search(&other, run_plan->profile, run_plan->cluster, search, NULL) == BATON_OK &&
+        baton_plan_step_seconds(other) <= seconds)
+        BT_SWAP(other, run_plan->plan);
+    baton_plan_free(other);
+}
+
+/* The micro-batch stays for the whole run, and work can move off a slow rank only in whole ones. */
+static void leave_room_to_deal(bt_run_plan *run_plan, baton_plan_options *search)
+{
+    int ranks = bt_plan_used_devices(run_plan->plan), size = run_plan->plan->micro_batch;
+    double limit = DEALING_PRICE * baton_plan_step_seconds(run_plan->plan);
+    while (ranks > 1 && size > 1 && search->global_batch / size < ranks * BATCHES_TO_DEAL) {
+        for (size /= 2; search->global_batch % size != 0;)
+            size--;
+        search->micro_batch = size;
+        if (size >= search->min_micro_batch)
+            take_if_within(run_plan, search, limit);
+    }
 }
 
 static baton_status find_plan(bt_run_plan *run_plan, int min_micro_batch, baton_error *err)
@@ -201,15 +254,13 @@ static baton_status find_plan(bt_run_plan *run_plan, int min_micro_batch, baton_
     baton_status status =
         baton_plan_search(&run_plan->plan, run_plan->profile, run_plan->cluster, &search, err);
     run_plan->search_seconds = bt_now() - start;
-    baton_plan *leaner;
+    if (status != BATON_OK || run_plan->setting.options->micro_batch)
+        return status;
     search.micro_batch = largest_wanted(&run_plan->setting);
-    if (status == BATON_OK && run_plan->plan->micro_batch > search.micro_batch &&
-        baton_plan_search(&leaner, run_plan->profile, run_plan->cluster, &search, NULL) ==
-            BATON_OK) {
-        baton_plan_free(run_plan->plan);
-        run_plan->plan = leaner;
-    }
-    return status;
+    if (run_plan->plan->micro_batch > search.micro_batch)
+        take_if_within(run_plan, &search, INFINITY);
+    leave_room_to_deal(run_plan, &search);
+    return BATON_OK;
 }
 
 baton_status bt_run_plan_place(bt_layer_placement *out, const bt_run_plan *run_plan,
