@@ -200,14 +200,7 @@ static baton_status check_figures(const measured_run *run, bool has_memory, bato
 static baton_status open_run(measured_run *run, bool has_memory, baton_error *err)
 {
     const baton_plan *plan = run->plan;
-    if (!plan->profile_json || !plan->cluster_json || !plan->program_count)
-        return bt_fail_input(err, "%s: it has not been priced; 'baton simulate -o' does that",
-                             plan->source);
-    bt_json_reader reader = {plan->source, err, BATON_OK};
-    baton_status status =
-        bt_profile_from_json(&run->profile, bt_json_root(&reader, plan->profile_json), 0);
-    if (status == BATON_OK)
-        status = bt_cluster_from_json(&run->cluster, bt_json_root(&reader, plan->cluster_json));
+    baton_status status = bt_plan_inputs(&run->profile, &run->cluster, plan, err);
     if (status == BATON_OK)
         status = bt_plan_forecast(&run->before, plan, run->profile, run->cluster, NULL,
                                   &bt_no_calibration, err);

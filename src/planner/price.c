@@ -22,6 +22,22 @@ static baton_status record_inputs(baton_plan *plan, const bt_problem *problem, b
     return whole ? BATON_OK : bt_fail_memory(err);
 }
 
+baton_status bt_plan_inputs(baton_profile **profile, baton_cluster **cluster,
+                            const baton_plan *plan, baton_error *err)
+{
+    *profile = NULL;
+    *cluster = NULL;
+    if (!plan->profile_json || !plan->cluster_json || !plan->program_count)
+        return bt_fail_input(err, "%s: it has not been priced; 'baton simulate -o' does that",
+                             plan->source);
+    bt_json_reader reader = {plan->source, err, BATON_OK};
+    baton_status status =
+        bt_profile_from_json(profile, bt_json_root(&reader, plan->profile_json), 0);
+    if (status == BATON_OK)
+        status = bt_cluster_from_json(cluster, bt_json_root(&reader, plan->cluster_json));
+    return status;
+}
+
 /* The summed stated rates of a run of the cluster's devices. */
 static double peak_flops(const bt_problem *problem, int first, int count)
 {

@@ -9,6 +9,10 @@ baton_status bt_plan_price_with(baton_plan *plan, const baton_profile *profile,
                                 const baton_cluster *cluster, const baton_plan_options *options,
                                 const bt_framework *target, baton_error *err);
 
+/* What a plan was last priced on. Release both also after a failure. */
+baton_status bt_plan_inputs(baton_profile **profile, baton_cluster **cluster,
+                            const baton_plan *plan, baton_error *err);
+
 typedef struct {
     double seconds, peak_bytes; /* the step, and the most on any device */
 } bt_forecast;

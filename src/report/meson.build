@@ -21,6 +21,7 @@ sources += files(
   'page.c',
   'report.c',
   'run.c',
+  'run_history.c',
   'run_text.c',
   'speedup/csv.c',
   'speedup/headline.c',

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "report/csv.h"
 #include "report/text.h"
+#include "report/words.h"
 
 enum { MOST_STEP_ROWS = 10 }; /* detail against fitting a terminal, by judgement */
 
@@ -33,10 +34,33 @@ static void print_steps(bt_buffer *out, const json_t *metrics)
                          shown, count);
 }
 
+static void print_plans(bt_buffer *out, const json_t *plans)
+{
+    static const char *const counts[] = {"plan", "step", "stages", "ranks"};
+    if (json_array_size(plans) < 2)
+        return;
+    bt_table table = {.columns = ">>>>>>><"};
+    bt_table_row(&table, "plan\tfrom step\tstages\tranks\tstep time\tgain\tmove\tcause");
+    for (size_t i = 0; i < BT_MIN(json_array_size(plans), BT_MOST_TEXT_ROWS); i++) {
+        const json_t *plan = json_array_get(plans, i);
+        for (int count = 0; count < BT_COUNT(counts); count++)
+            bt_table_cell(&table, "%.0f", bt_figure(plan, counts[count]));
+        bt_table_cell(&table, "%s", bt_show_figure(plan, "step_seconds", bt_show_seconds).text);
+        bt_table_cell(&table, "%s", bt_show_figure(plan, "gain", bt_show_times).text);
+        bt_table_cell(&table, "%s", bt_show_figure(plan, "move_seconds", bt_show_seconds).text);
+        bt_table_cell(&table, "%s",
+                      json_string_value(json_object_get(plan, "cause")) ?: "the job began");
+    }
+    bt_buffer_puts(out, "\n");
+    bt_table_print(&table, out);
+    bt_print_rest(out, plans, "plans");
+}
+
 static void print_run_text(bt_buffer *out, const json_t *figures)
 {
     bt_print_wrapped(out, "", bt_words(figures, "headline"));
     print_steps(out, json_object_get(figures, "metrics"));
+    print_plans(out, json_object_get(figures, "plans"));
     bt_print_stages(out, json_object_get(figures, "plan"));
 
     const json_t *traced = json_object_get(figures, "traced"), *device;

@@ -84,3 +84,34 @@ Test(run, names_a_broken_line)
     cr_assert_eq(result.status, 2);
     assert_contains(result.err, "metrics.jsonl:2: not a line of JSON");
 }
+
+Test(run, shows_each_plan_and_what_its_switch_gained)
+{
+    write_folder();
+    scratch_text("metrics.jsonl",
+                 STEP(1, 4, "") STEP(2, 4, "") STEP(3, 4, "") STEP(4, 4, "") STEP(5, 4, ""));
+    scratch_text(
+        "plans.jsonl",
+        "{\"step\": 1, \"plan\": 1, \"stages\": 1, \"ranks\": 2}\n"
+        "{\"step\": 3, \"plan\": 2, \"stages\": 2, \"ranks\": 2, \"earlier_step_seconds\": 6,"
+        " \"cause\": \"rank 1 (<b>) is slow\"}\n");
+    json_t *report = parse_json(baton_output("report --run . --json"));
+    cr_assert_eq(number_at(report, "plans.0.step_seconds"), 1);
+    cr_assert_eq(number_at(report, "plans.1.step_seconds"), 4);
+    cr_assert_eq(number_at(report, "plans.1.gain"), 1.5);
+    const char *text = baton_output("report --run . -o r.html");
+    assert_contains(text, "rank 1 (<b>) is slow");
+    assert_contains(text, "1.50×");
+    cr_assert_null(strstr(read_text(scratch_path("r.html")), "(<b>)"));
+}
+
+Test(run, prefers_the_corrected_figures)
+{
+    write_folder();
+    baton_output(
+        "simulate p.json --devices-per-host 2 --device-speed 0.01 --plan plan.json -o corrected.json");
+    double planned =
+        number_at(parse_json(read_text(scratch_path("plan.json"))), "predicted.step_seconds");
+    json_t *report = parse_json(baton_output("report --run . --json"));
+    cr_assert_gt(number_at(report, "plan.step_seconds"), 10 * planned);
+}

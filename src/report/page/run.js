@@ -6,6 +6,7 @@ const metricNames = {
   eval_accuracy: ["Validation accuracy", show.percent],
   tokens_per_second: ["Tokens/s", show.count],
   step_seconds: ["Step time", show.seconds],
+  predicted_step_seconds: ["Predicted step time", show.seconds],
   grad_norm: ["Gradient norm", show.loss],
   learning_rate: ["Learning rate", (value) => value.toPrecision(3)],
 };
@@ -45,13 +46,35 @@ function metricCard(title, yTitle, fromZero, ...candidates) {
 function predictedThroughput() {
   const { run, plan, metrics } = figures;
   if (!run.tokens_per_second || !run.step_seconds) return null;
-  const y = (run.tokens_per_second * run.step_seconds) / plan.step_seconds;
-  return {
-    name: "Predicted",
-    colour: "soft",
-    dash: "5 3",
-    points: [metrics[0], metrics[metrics.length - 1]].map((one) => ({ x: one.step, y })),
-  };
+  const tokens = run.tokens_per_second * run.step_seconds;
+  const points = metrics.map((one) => ({
+    x: one.step,
+    y: tokens / (one.predicted_step_seconds || plan.step_seconds),
+  }));
+  return { name: "Predicted", colour: "soft", dash: "5 3", points };
+}
+
+function plansCard() {
+  const cell = (index, key, format) => figure(`plans.${index}.${key}`, format);
+  const rows = figures.plans.map((one, index) => [
+    cell(index, "plan", show.count),
+    cell(index, "step", show.count),
+    cell(index, "stages", show.count),
+    cell(index, "ranks", show.count),
+    cell(index, "step_seconds", show.seconds),
+    cell(index, "gain", show.times),
+    cell(index, "move_seconds", show.seconds),
+    one.cause ?? "the job began",
+  ]);
+  const numbers = ["Plan", "From step", "Stages", "Ranks", "Step time", "Gain", "Move"];
+  return (
+    rows.length > 1 &&
+    card(
+      "Plans",
+      "A gain is the step just before the switch over the median step after it.",
+      table([...numbers.map((heading) => `${heading}#`), "Cause"], rows),
+    )
+  );
 }
 
 function runSections() {
@@ -74,9 +97,14 @@ function runSections() {
       tile(
         "step_seconds",
         show.seconds,
-        `a step, ${show.gain(run.step_seconds / plan.step_seconds - 1)} on the prediction`,
+        figures.plans.length > 1
+          ? "a step, over all plans"
+          : `a step, ${show.gain(run.step_seconds / plan.step_seconds - 1)} on the prediction`,
       ),
-      [figure("plan.step_seconds", show.seconds), "a step, predicted"],
+      [
+        figure("plan.step_seconds", show.seconds),
+        figures.corrected ? "a step, predicted and corrected" : "a step, predicted",
+      ],
     ),
     row(
       metricCard(
@@ -94,6 +122,7 @@ function runSections() {
         predictedThroughput(),
       ),
     ),
+    plansCard(),
     timelineCard(
       traced
         ? "One step, predicted and measured"

@@ -34,7 +34,7 @@ struct bt_advisor {
 
     bt_search_job *job;
     bool has_searched;
-    double searched_at, search_seconds;
+    double seconds_since_search, search_seconds;
     int figure_count;
     double searched_figures[];
 };
@@ -57,7 +57,7 @@ static void note_figures(bt_advisor *advisor, const baton_profile *profile,
     for (int i = 0; i < advisor->figure_count; i++)
         advisor->searched_figures[i] =
             figure_at(profile, cluster, advisor->current->plan->micro_batch, i);
-    advisor->searched_at = bt_now();
+    advisor->seconds_since_search = 0;
 }
 
 bt_advisor *bt_advisor_create(const bt_run_plan *current, const bt_correction *correction)
@@ -121,7 +121,7 @@ static void search_if_it_pays(bt_advisor *advisor)
     const baton_profile *profile = bt_corrected_profile(advisor->correction);
     const baton_cluster *cluster = bt_corrected_cluster(advisor->correction);
     if (advisor->job || (advisor->has_searched &&
-                         !bt_search_pays(largest_change(advisor), bt_now() - advisor->searched_at,
+                         !bt_search_pays(largest_change(advisor), advisor->seconds_since_search,
                                          advisor->search_seconds)))
         return;
     baton_plan_options options = bt_run_search_options(current->setting.options);
@@ -178,6 +178,7 @@ static bool propose(bt_proposal *out, bt_advisor *advisor, candidate *chosen, do
 bool bt_advise(bt_proposal *out, bt_advisor *advisor, int steps, int64_t steps_left)
 {
     candidate *first = &advisor->candidates[FIRST], *found = &advisor->candidates[FOUND];
+    advisor->seconds_since_search += steps * bt_corrected_step(advisor->correction);
     if (++advisor->reviews < FEWEST_REVIEWS)
         return false;
     take_found_plan(advisor);
