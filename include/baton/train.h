@@ -76,7 +76,7 @@ typedef struct {
     const char *schedule, *recompute;
     double memory_limit; /* bytes a rank, where that is less than what it finds */
 
-    int checkpoint_every; /* steps; 0 for never; -1, the default, for about every ten minutes */
+    int checkpoint_every; /* steps; 0 for never; -1, the default, as often as is cheap */
     int keep_checkpoints; /* 2 */
     bool resume;
     bool allow_changes; /* resume although settings that alter the result have changed */

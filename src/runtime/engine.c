@@ -65,8 +65,9 @@ baton_status bt_engine_create(bt_engine **out, baton_team *team, const baton_mod
     return status;
 }
 
-baton_status bt_engine_add_gradients(bt_engine *engine, baton_error *err)
+baton_status bt_engine_finish_hollow(bt_engine *engine, baton_error *err)
 {
+    bt_pages_join(&engine->weights);
     return baton_team_agree(engine->team, reserve_gradients(engine, err), err);
 }
 

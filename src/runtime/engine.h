@@ -20,7 +20,7 @@ typedef struct {
     bool resumes;        /* the trainable weights will come from a checkpoint: do not read them */
     bool has_pairs;      /* the plan counts pairs, and a method's first loss becomes DPO's */
     /* Its weights, and its optimizer's state, take no memory until a move fills them. It has no
-     * gradients until bt_engine_add_gradients. */
+     * gradients until bt_engine_finish_hollow. */
     bool is_hollow;
 } bt_engine_options;
 
@@ -31,8 +31,8 @@ baton_status bt_engine_create(bt_engine **out, baton_team *team, const baton_mod
 /* Also frees its routines. */
 void bt_engine_free(bt_engine *engine);
 
-/* For a hollow engine, once it has its weights. */
-baton_status bt_engine_add_gradients(bt_engine *engine, baton_error *err);
+/* For a hollow engine, once a move has filled it. */
+baton_status bt_engine_finish_hollow(bt_engine *engine, baton_error *err);
 /* Frees the routines and the gradients. Only the weights may be used after that. Not collective. */
 void bt_engine_keep_weights_only(bt_engine *engine);
 

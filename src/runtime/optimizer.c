@@ -181,6 +181,11 @@ void bt_optimizer_free(bt_optimizer *optimizer)
     bt_arena_free(&optimizer->arena);
 }
 
+void bt_optimizer_finish_hollow(bt_optimizer *optimizer)
+{
+    bt_pages_join(&optimizer->state);
+}
+
 double bt_optimizer_rate(const bt_optimizer *optimizer, int64_t step)
 {
     const baton_optimizer_options *options = &optimizer->options;

@@ -21,6 +21,9 @@ baton_status bt_optimizer_create(bt_optimizer **out, bt_engine *engine,
                                  baton_error *err);
 void bt_optimizer_free(bt_optimizer *optimizer);
 
+/* For a hollow engine's, once a move has filled its state. */
+void bt_optimizer_finish_hollow(bt_optimizer *optimizer);
+
 /* Collective. Applies the gradients that the last backward routine left, whose norm was
  * `grad_norm`. `step` counts from 1, and sets the rate. */
 baton_status bt_optimizer_step(bt_optimizer *optimizer, int64_t step, double grad_norm,

@@ -108,8 +108,8 @@ Test(run, shows_each_plan_and_what_its_switch_gained)
 Test(run, prefers_the_corrected_figures)
 {
     write_folder();
-    baton_output(
-        "simulate p.json --devices-per-host 2 --device-speed 0.01 --plan plan.json -o corrected.json");
+    baton_output("simulate p.json --devices-per-host 2 --device-speed 0.01 --plan plan.json -o "
+                 "corrected.json");
     double planned =
         number_at(parse_json(read_text(scratch_path("plan.json"))), "predicted.step_seconds");
     json_t *report = parse_json(baton_output("report --run . --json"));

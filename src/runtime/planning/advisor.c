@@ -127,7 +127,8 @@ static void search_if_it_pays(bt_advisor *advisor)
     baton_plan_options options = bt_run_search_options(current->setting.options);
     options.micro_batch = current->plan->micro_batch;
     advisor->job =
-        bt_search_job_start(profile, cluster, &options, current->profile->device_overhead_bytes);
+        bt_search_job_start(profile, cluster, &options,
+                            current->profile->device_overhead_bytes + BT_SWITCH_RESIDUE_BYTES);
     advisor->has_searched = true;
     note_figures(advisor, profile, cluster);
 }

@@ -1,5 +1,7 @@
 #include "runtime/planning/move.h"
 
+#include <stdlib.h>
+
 #include "base/common.h"
 #include "model/weights/frozen.h"
 #include "runtime/engine_state.h"
@@ -38,12 +40,21 @@ static int64_t weight_bytes(const bt_move *move, int param)
                           bt_form_in_training(&move->model->params[param]));
 }
 
+static int ascending(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
 /* The rank itself, or else a holder on its host, or else any. They take turns. */
 static int nearest_holder(const bt_move *move, int param, int rank)
 {
     const bt_group *group = holders_in(move->from, param);
     const bt_member *members = move->team->members;
     int nearest = -1;
+    /* Replicas are many, and in order. */
+    if (move->from->has_replicas &&
+        bsearch(&rank, group->ranks, (size_t)group->term_count, sizeof rank, ascending))
+        return rank;
     for (int i = 0; i < group->term_count; i++) {
         int holder = group->ranks[(param + rank + i) % group->term_count];
         if (holder == rank)
@@ -59,7 +70,7 @@ static void visit_weights(const bt_move *move, int param, piece_visitor *visit, 
 {
     const bt_group *group = holders_in(move->to, param);
     for (int term = 0; term < group->term_count; term++)
-        if (bt_terms_before(group, term) == 0)
+        if (move->to->has_replicas || bt_terms_before(group, term) == 0)
             visit(context, &(piece){nearest_holder(move, param, group->ranks[term]),
                                     group->ranks[term], .bytes = weight_bytes(move, param)});
 }

@@ -87,7 +87,9 @@ baton_status bt_propose(bt_proposal *out, const bt_run_plan *current, const bato
 {
     bt_arena arena = {0};
     *out = (bt_proposal){.order = NULL};
-    baton_status status = bt_run_plan_derive(&out->next, current, plan, profile, cluster, err);
+    bt_run_plan like = *current;
+    like.setting.process_bytes += BT_SWITCH_RESIDUE_BYTES;
+    baton_status status = bt_run_plan_derive(&out->next, &like, plan, profile, cluster, err);
     if (status == BATON_OK)
         status = baton_plan_check_memory(out->next.plan, out->next.cluster, err);
     if (status == BATON_OK)

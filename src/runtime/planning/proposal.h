@@ -4,6 +4,10 @@
 
 #include "runtime/planning/run_plan.h"
 
+/* What a later plan leaves free for the heap that searches and earlier engines have cut up. About
+ * twice what was measured. */
+#define BT_SWITCH_RESIDUE_BYTES 4e6
+
 /* Starts as {0}. */
 typedef struct {
     bt_run_plan next;

@@ -202,7 +202,8 @@ baton_status bt_pages_reserve(bt_pages *out, size_t bytes, const char *what, bat
     if (data == MAP_FAILED)
         return bt_fail(err, BATON_ENOMEM, "out of memory: no room for %s of %s",
                        bt_show_bytes((double)bytes).text, what);
-    madvise(data, bytes, MADV_HUGEPAGE);
+    /* A huge page would take far more than what is touched of it. */
+    madvise(data, bytes, MADV_NOHUGEPAGE);
     *out = (bt_pages){data, bytes};
     return BATON_OK;
 }
@@ -223,8 +224,17 @@ baton_status bt_pages_create(bt_pages *out, size_t bytes, const char *what, bato
                              bt_show_bytes((double)bytes).text, what,
                              bt_show_bytes(bt_machine_room()).text);
     baton_status status = bt_pages_reserve(out, bytes, what, err);
+    if (status == BATON_OK)
+        madvise(out->data, out->bytes, MADV_HUGEPAGE);
     bt_pages_touch(out->data, out->bytes);
     return status;
+}
+
+void bt_pages_join(bt_pages *pages)
+{
+    enum { COLLAPSE = 25 }; /* MADV_COLLAPSE; before Linux 6.1 the kernel takes its time instead */
+    madvise(pages->data, pages->bytes, MADV_HUGEPAGE);
+    madvise(pages->data, pages->bytes, COLLAPSE);
 }
 
 void bt_pages_release(void *data, size_t bytes)

@@ -48,9 +48,11 @@ typedef struct {
 baton_status bt_pages_create(bt_pages *out, size_t bytes, const char *what, baton_error *err);
 void bt_pages_free(bt_pages *pages);
 
-/* The same in two steps: addresses that take no memory yet, and memory for some of them. */
+/* The same in steps: addresses that take no memory yet, memory for some of them, and huge pages
+ * once all have memory. */
 baton_status bt_pages_reserve(bt_pages *out, size_t bytes, const char *what, baton_error *err);
 void bt_pages_touch(void *data, size_t bytes);
+void bt_pages_join(bt_pages *pages);
 /* Gives back the memory of the whole pages in a range, whose contents are lost. */
 void bt_pages_release(void *data, size_t bytes);
 

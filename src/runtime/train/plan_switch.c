@@ -1,5 +1,6 @@
 #include "runtime/train/plan_switch.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/units.h"
@@ -122,7 +123,9 @@ static baton_status move_to(baton_trainer *trainer, bt_model_state next, bt_prop
     if (status != BATON_OK)
         return status;
     free_state(old);
-    status = bt_engine_add_gradients(trainer->engine, err);
+    malloc_trim(0); /* or the old engine's buffers would count beside the new one's */
+    bt_optimizer_finish_hollow(trainer->optimizer);
+    status = bt_engine_finish_hollow(trainer->engine, err);
     return status == BATON_OK ? create_routines(trainer, err) : status;
 }
 

@@ -70,7 +70,9 @@ static baton_status start_correcting(baton_trainer *trainer, baton_error *err)
 static baton_status record_first_plan(baton_trainer *trainer, baton_error *err)
 {
     bt_run_folder *folder = &trainer->folder;
-    if (!folder->held || trainer->first_step >= trainer->options.steps)
+    char path[PATH_MAX];
+    if (!folder->held || (trainer->first_step >= trainer->options.steps &&
+                          bt_path_exists(bt_path_join(path, folder->path, "plan.json"))))
         return BATON_OK;
     trainer->plan_number = bt_plan_log_number(folder, trainer->run_plan.plan);
     bt_plan_entry entry = {trainer->first_step + 1, .number = trainer->plan_number};

@@ -144,6 +144,8 @@ static baton_status read_inputs(baton_trainer *trainer, baton_error *err)
     if (status == BATON_OK)
         status = check_same_options(options, trainer->model, team, err);
     if (status == BATON_OK)
+        status = bt_run_share_plan(trainer, err);
+    if (status == BATON_OK)
         status = bt_run_plan_read(&trainer->run_plan, team, trainer->model, options, err);
     if (status == BATON_OK)
         status = bt_run_data_open(trainer, err);
