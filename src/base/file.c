@@ -123,6 +123,11 @@ baton_status bt_output_close(bt_output *output, baton_status status, baton_error
     return status;
 }
 
+void bt_release_file(int fd)
+{
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 baton_status bt_file_write(const char *path, const void *data, size_t size, baton_error *err)
 {
     bt_output output;

@@ -38,6 +38,13 @@ baton_status bt_output_close(bt_output *output, baton_status status, baton_error
 /* The same without the renaming: after a success, the file at `temporary` is the caller's. */
 baton_status bt_output_finish(bt_output *output, baton_status status, baton_error *err);
 
+/* For a large file that nobody will read soon, each time that so much more has gone through: starts
+ * writing it to the disk, and frees the pages that are there already. Fresh pages cost more than
+ * the writing, and would push out those of the data. Much less would keep too little under way for
+ * a fast disk. */
+enum { BT_RELEASE_BYTES = 16 << 20 };
+void bt_release_file(int fd);
+
 /* Opening, writing and closing in one. */
 baton_status bt_file_write(const char *path, const void *data, size_t size, baton_error *err);
 

@@ -61,6 +61,7 @@ void bt_background_give_back(bt_background *background)
 
 void bt_background_reclaim(bt_background *background)
 {
+    background->is_reclaimed = true;
     while (background->is_lent && sem_wait(&background->given_back) != 0 && errno == EINTR)
         continue;
     background->is_lent = false;

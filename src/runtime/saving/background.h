@@ -15,6 +15,7 @@ typedef baton_status bt_background_job(bt_background *background, void *context,
 struct bt_background {
     bool is_started;
     atomic_bool has_ended;
+    atomic_bool is_reclaimed;          /* the training waits for what it has lent */
     double seconds, processor_seconds; /* that the last job took, once it has ended */
 
     baton_team *team;

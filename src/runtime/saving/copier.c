@@ -217,6 +217,12 @@ bool bt_copy_along(bt_copier *copier, const int *ranks, int count, const char *p
     return at == 0 ? is_whole : close_target(copier, &end, is_whole);
 }
 
+static void release_pages(const file_end *end, int64_t chunk)
+{
+    if (end->is_open && (chunk + 1) * CHUNK_BYTES % BT_RELEASE_BYTES == 0)
+        bt_release_file(end->file.fd);
+}
+
 void bt_copy_around(bt_copier *copier, int to, const char *sent, int from, const char *received)
 {
     file_end source = {0}, target = {0};
@@ -235,6 +241,8 @@ void bt_copy_around(bt_copier *copier, int to, const char *sent, int from, const
         is_linked = exchange(copier, chunk_message(&source, chunk, to, going),
                              chunk_message(&target, chunk, from, coming));
         write_chunk(copier, &target, chunk, coming);
+        release_pages(&source, chunk);
+        release_pages(&target, chunk);
     }
     bool was_read = close_source(copier, &source), is_whole = false;
     exchange(copier, (message){to, &was_read, sizeof was_read},

@@ -84,7 +84,7 @@ void bt_snapshot_take(bt_snapshot *out, bt_engine *engine, const bt_optimizer *o
 
 baton_status bt_snapshot_write(bt_safetensors_writer *writer, uint64_t *checksum,
                                const bt_snapshot *snapshot, const char *path,
-                               bt_transport *transport, baton_error *err)
+                               const bt_background *background, baton_error *err)
 {
     json_t *metadata = json_pack("{s:s, s:s}", "format", "baton-checkpoint-part", "version", "1");
     baton_status status = metadata ? bt_safetensors_begin(writer, path, snapshot->tensors,
@@ -94,6 +94,7 @@ baton_status bt_snapshot_write(bt_safetensors_writer *writer, uint64_t *checksum
     *checksum = 0;
     if (status != BATON_OK)
         return status;
+    int64_t unreleased = 0;
     for (int i = 0, s = 0; i < snapshot->count; i++) {
         uint64_t hash = bt_hash_text(0, snapshot->tensors[i].name);
         for (; s < snapshot->span_count && snapshot->spans[s].extent == i; s++) {
@@ -102,7 +103,13 @@ baton_status bt_snapshot_write(bt_safetensors_writer *writer, uint64_t *checksum
             status = bt_safetensors_append(writer, span->values, span->count, err);
             if (status != BATON_OK)
                 return bt_safetensors_end(writer, status, err);
-            bt_transport_poll(transport);
+            bt_transport_poll(background->team->transport);
+            unreleased += span->count * (int64_t)sizeof(float);
+            /* A slow disk can hold that up, which the training must not wait for. */
+            if (unreleased >= BT_RELEASE_BYTES && !background->is_reclaimed) {
+                bt_release_file(writer->output.fd);
+                unreleased = 0;
+            }
         }
         *checksum += hash;
     }

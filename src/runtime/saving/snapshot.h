@@ -4,6 +4,7 @@
 #define BT_RUNTIME_SAVING_SNAPSHOT_H
 
 #include "runtime/optimizer.h"
+#include "runtime/saving/background.h"
 
 /* A tensor in the file: the elements `first` to `end - 1` of one kind of one parameter. */
 typedef struct {
@@ -31,7 +32,7 @@ void bt_snapshot_take(bt_snapshot *out, bt_engine *engine, const bt_optimizer *o
  * call bt_safetensors_end, which waits for the disk. */
 baton_status bt_snapshot_write(bt_safetensors_writer *writer, uint64_t *checksum,
                                const bt_snapshot *snapshot, const char *path,
-                               bt_transport *transport, baton_error *err);
+                               const bt_background *background, baton_error *err);
 
 /* Reads the whole file, and fails unless it has this checksum. */
 baton_status bt_snapshot_verify(const char *path, uint64_t checksum, baton_error *err);

@@ -20,7 +20,7 @@ static baton_status write_parts(bt_checkpoint_writer *writer, bt_background *bac
     if (status != BATON_OK)
         return status;
     status = bt_snapshot_write(&file, &writer->checksums[team->rank], &writer->snapshot,
-                               bt_part_path(path, unfinished, team->rank), team->transport, err);
+                               bt_part_path(path, unfinished, team->rank), background, err);
     bt_background_give_back(background);
     if (status == BATON_OK)
         status = bt_safetensors_end(&file, status, err);
