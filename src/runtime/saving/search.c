@@ -234,7 +234,9 @@ static baton_status begin(search *out, bt_checkpoint *checkpoint, const bt_store
     *checkpoint = (bt_checkpoint){.manifest = NULL};
     *out = (search){stores, folder, arena,
                     .facts = bt_arena_alloc(arena, (size_t)stores->count, sizeof *out->facts)};
-    return baton_team_agree(stores->team, out->facts ? BATON_OK : bt_fail_memory(err), err);
+    baton_status status =
+        baton_team_agree(stores->team, out->facts ? BATON_OK : bt_fail_memory(err), err);
+    return out->facts ? status : BATON_ENOMEM;
 }
 
 baton_status bt_checkpoint_find_step(bt_checkpoint *out, const bt_stores *stores,
