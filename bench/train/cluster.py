@@ -5,7 +5,7 @@
   precision   a data-parallel step at 100 Mb/s, in mixed precision against float32
   prediction  predicted against measured step time and memory, over models, plans and links
   straggler   one rank at half speed: the plan that baton finds against the even split
-  saving      the time of a checkpoint and of a second start, for gpt2-124m
+  saving      what a checkpoint and a second start cost, for gpt2-124m
 
 Only `links` needs a Python with torch and transformers.
 """
@@ -241,16 +241,23 @@ def straggler(bench: Bench) -> None:
 
 
 def saving(bench: Bench) -> None:
-    workload, saves, starts = WORKLOADS["gpt2-124m"], [], []
-    for _ in range(bench.args.rounds):
-        plain = bench.train(workload, SHARED_MEMORY, "--steps", "1")
-        saved = bench.train(workload, SHARED_MEMORY, "--steps", "1", "--checkpoint-every", "1")
-        saves.append(saved["save_seconds"] - plain["save_seconds"])
+    def whole_run(steps: int, every: int) -> tuple[float, dict[str, Any]]:
         began = time.monotonic()
-        plain = bench.train(workload, SHARED_MEMORY, "--steps", "1")
-        starts.append(time.monotonic() - began - plain["step_seconds"] - plain["save_seconds"])
-    print(f"A checkpoint, in seconds: {spread(saves)}")
-    print(f"Its share at one every ten minutes, in %: {spread([s / 6 for s in saves])}")
+        flags = "--steps", str(steps), "--checkpoint-every", str(every)
+        summary = bench.train(WORKLOADS["gpt2-124m"], SHARED_MEMORY, *flags)
+        return time.monotonic() - began, summary
+
+    costs, waits, starts = [], [], []
+    whole_run(1, 0)  # fills the cache
+    for _ in range(bench.args.rounds):
+        # Both save after step 11, and the first also after steps 3, 6 and 9.
+        (often, saved), (once, plain) = whole_run(11, 3), whole_run(11, 11)
+        costs.append((often - once) / 3)
+        waits.append((saved["save_seconds"] - plain["save_seconds"]) / 3)
+        seconds, plain = whole_run(1, 0)
+        starts.append(seconds - plain["step_seconds"] - plain["save_seconds"])
+    print(f"A checkpoint lengthens the run by, in seconds: {spread(costs)}")
+    print(f"The training waits for it, in seconds: {spread(waits)}")
     print(f"A second start, with launching and exiting, in seconds: {spread(starts)}")
 
 

@@ -87,6 +87,9 @@ static const struct {
     {"graph", .script = "baton inspect --model \"$sample\""},
     {"inventory", .open = open_inventory},
     {"plan", .open = open_plan},
+    {"plans", .script = "mkdir logged; cp \"$root/tests/samples/plan-v2.json\" logged/plan.json; "
+                        "cp \"$sample\" logged/plans.jsonl; "
+                        "baton report --run logged --json | grep -q moved_bytes"},
     {"predictions", .open = open_predictions},
     {"profile", .open = open_profile},
     {"torch", .open = open_torch_export},

@@ -115,3 +115,12 @@ Test(run, prefers_the_corrected_figures)
     json_t *report = parse_json(baton_output("report --run . --json"));
     cr_assert_gt(number_at(report, "plan.step_seconds"), 10 * planned);
 }
+
+Test(run, reads_the_sample_of_a_log_of_plans)
+{
+    write_folder();
+    scratch_text("plans.jsonl", read_text(source_path("tests/samples/plans-v1.jsonl")));
+    json_t *report = parse_json(baton_output("report --run . --json"));
+    cr_assert_eq(number_at(report, "plans.1.step"), 3);
+    cr_assert_eq(number_at(report, "plans.1.moved_bytes"), 55853056);
+}

@@ -120,9 +120,9 @@ static void search_if_it_pays(bt_advisor *advisor)
     const bt_run_plan *current = advisor->current;
     const baton_profile *profile = bt_corrected_profile(advisor->correction);
     const baton_cluster *cluster = bt_corrected_cluster(advisor->correction);
-    if (advisor->job || (advisor->has_searched &&
-                         !bt_search_pays(largest_change(advisor), advisor->seconds_since_search,
-                                         advisor->search_seconds)))
+    if (advisor->has_searched &&
+        !bt_search_pays(largest_change(advisor), advisor->seconds_since_search,
+                        advisor->search_seconds))
         return;
     baton_plan_options options = bt_run_search_options(current->setting.options);
     options.micro_batch = current->plan->micro_batch;
@@ -183,6 +183,8 @@ bool bt_advise(bt_proposal *out, bt_advisor *advisor, int steps, int64_t steps_l
     if (++advisor->reviews < FEWEST_REVIEWS)
         return false;
     take_found_plan(advisor);
+    if (advisor->job) /* it slows rank 0, which is no ground for a switch */
+        return false;
     for (candidate *each = first; each <= found; each++) {
         each->seconds = step_under(advisor, each->plan);
         bt_evidence_add(&each->evidence,

@@ -58,7 +58,7 @@ static baton_status start_correcting(baton_trainer *trainer, baton_error *err)
                                          (run->has_pairs ? BT_SIDES : 1)};
     BT_SWAP(r->probed, run_plan->probed);
     baton_status status =
-        bt_correction_create(&r->correction, &setting, run_plan->profile, run_plan->cluster, err);
+        bt_correction_create(&r->correction, &setting, run_plan->profile, r->probed, err);
     if (status == BATON_OK)
         status = bt_correction_follow(r->correction, run_plan->plan, err);
     if (status == BATON_OK && may_switch(trainer) &&
