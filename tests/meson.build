@@ -28,11 +28,22 @@ if with_runtime
   endforeach
 endif
 
+# Looking for devices and fast networks is half of what a job's start costs.
+test_environment = {
+  'OMP_WAIT_POLICY': 'passive',
+  'OMPI_MCA_pml': 'ob1',
+  'OMPI_MCA_btl': '^ofi,openib,uct,usnic',
+}
+rank_environment = test_environment + {
+  'HWLOC_COMPONENTS': '-linuxio,-pci,-opencl,-gl',
+  'HWLOC_PLUGINS_PATH': '/nonexistent',
+}
+
 foreach suite, programs : {'unit': unit_tests, 'ranks': rank_tests}
   foreach name, test_sources : programs
     test(name, executable('test-' + name, test_sources, dependencies: test_dep,
                           override_options: ['optimization=1']),
       args: ['--verbose'] + (suite == 'ranks' ? ['--jobs=1'] : []), suite: suite, depends: test_programs,
-      is_parallel: suite == 'unit', env: {'OMP_WAIT_POLICY': 'passive'}, timeout: 600)
+      is_parallel: suite == 'unit', env: suite == 'unit' ? test_environment : rank_environment, timeout: 600)
   endforeach
 endforeach

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Measures how well a run predicts itself and re-plans, on two ranks with one core each.
 
+benchmarks:
   forecast   a dry run from an empty cache, and each later step's prediction, against the steps
   neighbour  a busy process takes half of a core in mid-run: --replan auto against never
   idle       200 steps with nothing else running: --replan auto against never
@@ -17,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +104,8 @@ def forecast(bench: Bench) -> None:
             bench.empty_cache()
             predicted = bench.dry_run(model, steps, *PLANS[plan])
             repeats.append((predicted, bench.train(model, steps, *PLANS[plan])))
-            note(f"{model}, {plan}: {predicted:.3f} s for {median_step(repeats[-1][1][1:]):.3f} s")
+            taken = " ".join(f"{line['step_seconds']:.2f}" for line in repeats[-1][1])
+            note(f"{model}, {plan}: {predicted:.2f} s for {taken}")
     rows = []
     totals: dict[str, list[float]] = {}
     for (model, plan), repeats in runs.items():
@@ -113,6 +116,11 @@ def forecast(bench: Bench) -> None:
                 percent_off(line["predicted_step_seconds"], line["step_seconds"])
                 for _, metrics in repeats
                 for line in metrics[FIRST_JUDGED_STEP - 1 :]
+            ],
+            "between steps": [
+                percent_off(earlier["step_seconds"], line["step_seconds"])
+                for _, metrics in repeats
+                for earlier, line in pairwise(metrics[FIRST_JUDGED_STEP - 2 :])
             ],
             "between repeats": [percent_off(max(medians), min(medians))],
         }
@@ -173,6 +181,7 @@ def idle(bench: Bench) -> None:
                 began = time.monotonic()
                 metrics = bench.train(model, steps, "--replan", replan)
                 seconds = time.monotonic() - began
+                stepping = sum(line["step_seconds"] for line in metrics)
                 rows.append(
                     {
                         "model": model,
@@ -180,7 +189,7 @@ def idle(bench: Bench) -> None:
                         "switches": str(switches(metrics)),
                         "whole run, s": f"{seconds:.1f}",
                         "median step, s": f"{median_step(metrics):.4f}",
-                        "outside steps, s": f"{seconds - sum(m['step_seconds'] for m in metrics):.2f}",
+                        "outside steps, s": f"{seconds - stepping:.2f}",
                     }
                 )
                 note("  ".join(rows[-1].values()))

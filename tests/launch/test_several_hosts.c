@@ -14,15 +14,16 @@ static command_result run_apart(const char *script)
 
 Test(several_hosts, hosts_are_dropped_and_taken_back)
 {
-    command_result result = run_apart(
-        "printf 'host0 slots=1\\nhost1:1\\n' >hosts\n" START "-n 3 -- " ENDLESS " --stages 2 --json\n"
-        "await_training '2 hosts'; echo host2 >>hosts\n"
-        "await_training '3 hosts'; testbed --kill 0\n"
-        "await_training '2 hosts: host1, host2'; testbed --restore 0\n"
-        "await_training '3 hosts'; testbed --cut 1\n"
-        "await_training '2 hosts: host0, host2'\n"
-        "while [ \"$(testbed --pids 1)\" ]; do sleep 0.02; done\n"
-        "stop; await_no_process");
+    command_result result =
+        run_apart("printf 'host0 slots=1\\nhost1:1\\n' >hosts\n" START "-n 3 -- " ENDLESS
+                  " --stages 2 --json\n"
+                  "await_training '2 hosts'; echo host2 >>hosts\n"
+                  "await_training '3 hosts'; testbed --kill 0\n"
+                  "await_training '2 hosts: host1, host2'; testbed --restore 0\n"
+                  "await_training '3 hosts'; testbed --cut 1\n"
+                  "await_training '2 hosts: host0, host2'\n"
+                  "while [ \"$(testbed --pids 1)\" ]; do sleep 0.02; done\n"
+                  "stop; await_no_process");
     assert_succeeded(result);
     assert_contains(result.err, "the result is in run on host0");
     parse_json(result.out);

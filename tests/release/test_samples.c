@@ -87,9 +87,11 @@ static const struct {
     {"graph", .script = "baton inspect --model \"$sample\""},
     {"inventory", .open = open_inventory},
     {"plan", .open = open_plan},
-    {"plans", .script = "mkdir logged; cp \"$root/tests/samples/plan-v2.json\" logged/plan.json; "
-                        "cp \"$sample\" logged/plans.jsonl; "
-                        "baton report --run logged --json | grep -q moved_bytes"},
+    {"plans", .script = "mkdir logged; cd logged; cp \"$sample\" plans.jsonl; "
+                        "cp \"$root/tests/samples/profile-v1.json\" profile.json; "
+                        "baton cluster --devices-per-host 2 -o cluster.json; "
+                        "baton plan profile.json --cluster cluster.json --global-batch 8 "
+                        "-o plan.json; baton report --run . --json | grep -q moved_bytes"},
     {"predictions", .open = open_predictions},
     {"profile", .open = open_profile},
     {"torch", .open = open_torch_export},

@@ -32,7 +32,7 @@ Test(switches, without_replicas_give_one_process_s_bits)
     assert_same_run("many", "one", 0);
     const json_t *metrics = read_metrics("many");
     for (int step = 1; step <= 30; step++) {
-        cr_assert_eq(metric(metrics, step, "plan"), (step + 2) / 3);
+        cr_assert_eq((int)metric(metrics, step, "plan"), (step + 2) / 3);
         cr_assert_gt(metric(metrics, step, "predicted_step_seconds"), 0);
     }
     cr_assert_eq(metric(metrics, 30, "eval_loss"), metric(read_metrics("one"), 30, "eval_loss"));
