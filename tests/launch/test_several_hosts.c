@@ -55,6 +55,28 @@ Test(several_hosts, a_shared_folder_is_taken_from_a_frozen_host_and_a_plan_is_gi
     assert_undisturbed("run");
 }
 
+/* The first job's rank on host1 hangs before it has become baton. */
+Test(several_hosts, a_host_whose_rank_never_starts_is_dropped)
+{
+    scratch_text("gate", "#!/bin/sh\n"
+                         "[ $(hostname) != host1 ] || ! mkdir hung || kill -STOP $$\n"
+                         "exec \"$@\"\n");
+    scratch_text("gated", "#!/bin/bash\n"
+                          "words=()\n"
+                          "for word; do\n"
+                          "    [[ $word != \"$BATON\" || $* != *' train '* ]] || words+=(./gate)\n"
+                          "    words+=(\"$word\")\n"
+                          "done\n"
+                          "exec mpirun \"${words[@]}\"\n");
+    command_result result = run_script_on_hosts(
+        "--hosts 3", "chmod +x gate gated; cp $TESTBED_HOSTFILE hosts\n"
+                     "mpirun=./gated; start --host-timeout 1s -- " ENDLESS "\n"
+                     "await 'dropping host1: the ranks have not all met within 6'\n"
+                     "await_training '2 hosts: host0, host2'; stop");
+    assert_succeeded(result);
+    assert_undisturbed("run");
+}
+
 Test(several_hosts, too_few_hosts_are_waited_for)
 {
     command_result result = run_script_on_hosts(

@@ -11,8 +11,7 @@
 enum {
     GRACE_BEATS = 2, /* for mpirun to pass on the last lines and remove its files */
     CLEANING_BEATS = 3 * CLI_BEATS_PER_TIMEOUT,
-    /* Until the first rank runs. All hosts have answered, so only mpirun can be stuck. */
-    STARTING_BEATS = 6 * CLI_BEATS_PER_TIMEOUT,
+    STARTING_BEATS = 6 * CLI_BEATS_PER_TIMEOUT, /* until the ranks have met */
 };
 
 typedef struct {
@@ -32,7 +31,8 @@ typedef struct {
     int joined, ended;
     cli_reason reason;
     sighting failure, casualty, broken; /* the first of each */
-    bool is_being_ended;                /* so a rank's death is no news */
+    bool is_start_overdue;
+    bool is_being_ended; /* so a rank's death is no news */
     char mpirun_fault[100];
 } watch;
 
@@ -54,7 +54,9 @@ static void on_rank(void *context, cli_host *host, const cli_report *report)
         result->first_host = host;
     result->saved_step = BT_MAX(result->saved_step, report->saved_step);
     result->has_trained |= report->state == CLI_RANK_TRAINING;
-    w->joined += report->state == CLI_RANK_STARTING && report->rank < 0;
+    bool joins = report->state == CLI_RANK_STARTING && report->rank < 0;
+    w->joined += joins;
+    host->joined_ranks += joins;
     if (report->state == CLI_RANK_ENDED) {
         w->ended++;
         w->reason = BT_MAX(w->reason, report->reason);
@@ -135,9 +137,11 @@ static bool must_end(watch *w)
     }
     if (w->mpirun.stopped_at && now - w->mpirun.stopped_at > timeout)
         return note_mpirun_fault(w, "has been stopped", w->mpirun.stopped_at);
-    if (!w->joined && now - w->started_at > STARTING_BEATS * cli_hosts_beat(w->hosts))
-        return note_mpirun_fault(w, "has started no rank", w->started_at);
-    return false;
+    if (w->result->first_host || w->ended ||
+        now - w->started_at <= STARTING_BEATS * cli_hosts_beat(w->hosts))
+        return false;
+    w->is_start_overdue = true;
+    return w->joined || note_mpirun_fault(w, "has started no rank", w->started_at);
 }
 
 static baton_status start_and_watch(watch *w, baton_error *err)
@@ -199,12 +203,28 @@ static cli_outcome judge_failure(const watch *w)
     return result->error.status == BATON_ENUMERIC ? CLI_HOPELESS : CLI_FAILED;
 }
 
+/* A rank that hangs before it has found its watcher is missed by no one else. */
+static cli_host *host_with_fewest_ranks(const watch *w)
+{
+    cli_host *found = NULL;
+    CLI_EACH_HOST (host, w->hosts)
+        if (host->is_in_job && (!found || host->joined_ranks <= found->joined_ranks))
+            found = host;
+    return found;
+}
+
 static cli_outcome judge_silence(const watch *w)
 {
     cli_attempt *result = w->result;
     baton_error *error = &result->error;
     if (w->mpirun_fault[0]) {
         bt_error_set(error, BATON_ESYSTEM, "%s", w->mpirun_fault);
+    } else if (w->is_start_overdue) {
+        result->culprit = host_with_fewest_ranks(w);
+        bt_error_set(error, BATON_ESYSTEM,
+                     "the ranks have not all met within %s. If hosts have several networks, name "
+                     "one: --mca btl_tcp_if_include eth0",
+                     bt_show_seconds(STARTING_BEATS * cli_hosts_beat(w->hosts)).text);
     } else if (w->casualty.host) {
         result->culprit = w->casualty.host;
         bt_error_set(error, BATON_ESYSTEM, "a rank on %s has %s", w->casualty.host->line.name,
@@ -247,6 +267,7 @@ baton_status cli_attempt_run(cli_attempt *out, cli_hosts *hosts, const cli_attem
     CLI_EACH_HOST (host, hosts) {
         host->first_rank = INT_MAX;
         host->last_rank = -1;
+        host->joined_ranks = 0;
         host->is_evicted = false;
     }
     baton_status status = start_and_watch(&w, err);

@@ -26,7 +26,7 @@ typedef struct {
     double full_bytes;
 
     bool is_in_job, is_evicted;
-    int job_slots, first_rank, last_rank;
+    int job_slots, joined_ranks, first_rank, last_rank;
     bool has_trained; /* in the last job that did */
     bool has_served;  /* in a job since the last checkpoint, so it may hold a part of that */
     bool is_awaited;  /* the next job cannot do without one such host */
