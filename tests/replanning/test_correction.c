@@ -53,6 +53,32 @@ Test(correction, a_slow_rank_is_not_taken_for_a_wrong_node)
     cr_assert_float_eq(error_for(run, 1), 1, 0.01);
 }
 
+/* The prediction after steps at these speeds, over a step at speed 1. */
+static double predicted_after(const double *speeds, int count)
+{
+    made_up_run *run = start_run(1, 1);
+    double usual = true_step(run, run->run_plan.plan);
+    run_steps(run, 6);
+    for (int i = 0; i < count; i++) {
+        for (int rank = 0; rank < RANKS; rank++)
+            run->true_cluster->devices[rank].speed = speeds[i];
+        run_step(run);
+    }
+    return bt_corrected_step(run->correction) / usual;
+}
+
+Test(correction, the_step_follows_spells_at_once)
+{
+    const double speeds[] = {0.8, 0.8, 0.8, 0.8, 0.8, 1};
+    cr_assert_float_eq(predicted_after(speeds, BT_COUNT(speeds)), 1, 0.01);
+}
+
+Test(correction, the_step_passes_over_scatter)
+{
+    const double speeds[] = {0.8, 1, 1, 1, 1, 0.8};
+    cr_assert_float_eq(predicted_after(speeds, BT_COUNT(speeds)), 1, 0.01);
+}
+
 Test(correction, long_samples_do_not_make_a_rank_slow)
 {
     made_up_run *run = start_run(1, 1);

@@ -12,8 +12,9 @@
 /* A figure is the median of so many measurements. It shrugs off two odd ones, and follows a change
  * with the third. */
 enum { WINDOW = 5 };
-/* The least weight of a new measurement in a column's factor. Layers do not change, so it is low.
- */
+/* What is left of a forecast's miss after another step. */
+#define MISS_DECAY 0.9
+/* The least weight of a new measurement in a column's factor; low, since layers do not change. */
 #define LEAST_WEIGHT 0.1
 /* Rounds of fitting speeds and factors in turn. Later measurements go on from there. */
 enum { TURNS = 4 };
@@ -39,7 +40,8 @@ struct bt_correction {
 
     double *factors; /* by column */
     series pace;     /* the quickest rank's slowness at the start, which is the profile's error */
-    series *slowness, *rates, steps; /* by rank; by host */
+    series *slowness, *rates, steps;     /* by rank; by host */
+    double median_misses, latest_misses; /* of these two as forecasts of the next step */
     int64_t added;
     bool was_cold;
     bt_calibration calibration;
@@ -310,6 +312,20 @@ static baton_status fit_step(bt_correction *c, double seconds, baton_error *err)
     return status == BATON_OK ? predict(c, err) : status;
 }
 
+/* Where steps scatter, their median tells the next one best. Where the machine's speed changes in
+ * spells, the latest does. */
+static double forecast_step(bt_correction *c, double seconds)
+{
+    if (c->steps.count && seconds > 0) {
+        double median = median_or(c->steps, 0);
+        double latest = c->steps.values[(c->steps.count - 1) % WINDOW];
+        c->median_misses = MISS_DECAY * c->median_misses + fmin(fabs(log(median / seconds)), 1);
+        c->latest_misses = MISS_DECAY * c->latest_misses + fmin(fabs(log(latest / seconds)), 1);
+    }
+    push(&c->steps, seconds);
+    return c->latest_misses < c->median_misses ? seconds : median_or(c->steps, 0);
+}
+
 static void forget_speeds(bt_correction *c)
 {
     memset(c->slowness, 0, (size_t)c->ranks * sizeof *c->slowness);
@@ -328,8 +344,7 @@ baton_status bt_correction_add(bt_correction *c, const bt_measured_steps *measur
     note_speeds(c, measured);
     for (int host = 0; host < c->cluster->host_count; host++)
         note_rate(c, measured, host);
-    push(&c->steps, measured->step_seconds);
-    return fit_step(c, median_or(c->steps, 0), err);
+    return fit_step(c, forecast_step(c, measured->step_seconds), err);
 }
 
 baton_status bt_correction_settle(bt_correction *c, double step_seconds, baton_error *err)
