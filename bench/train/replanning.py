@@ -9,6 +9,7 @@ benchmarks:
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -16,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -171,6 +172,26 @@ def neighbour(bench: Bench) -> None:
     print_table(rows)
 
 
+def processor_seconds(stat: Path) -> float:
+    user, system = stat.read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def time_side_threads(job: subprocess.Popen[bytes]) -> float:
+    """Processor time of the ranks' threads beside the training, which is where searches run."""
+    seconds = {}
+    while job.poll() is None:
+        with suppress(OSError):
+            for pid in Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split():
+                whole = processor_seconds(Path(f"/proc/{pid}/stat"))
+                seconds[pid] = whole - processor_seconds(Path(f"/proc/{pid}/task/{pid}/stat"))
+        with suppress(subprocess.TimeoutExpired):
+            job.wait(1)
+    if not seconds:
+        raise BenchmarkError("the ranks are not among mpirun's children in /proc")
+    return sum(seconds.values())
+
+
 def idle(bench: Bench) -> None:
     rows = []
     for model in bench.args.only or MODELS[:1]:
@@ -179,8 +200,9 @@ def idle(bench: Bench) -> None:
         for index in range(bench.args.rounds):
             for replan in ("auto", "never")[:: 1 if index % 2 else -1]:
                 began = time.monotonic()
-                metrics = bench.train(model, steps, "--replan", replan)
-                seconds = time.monotonic() - began
+                with bench.running(model, steps, "--replan", replan) as job:
+                    beside = time_side_threads(job)
+                seconds, metrics = time.monotonic() - began, bench.metrics()
                 stepping = sum(line["step_seconds"] for line in metrics)
                 rows.append(
                     {
@@ -190,6 +212,7 @@ def idle(bench: Bench) -> None:
                         "whole run, s": f"{seconds:.1f}",
                         "median step, s": f"{median_step(metrics):.4f}",
                         "outside steps, s": f"{seconds - stepping:.2f}",
+                        "beside steps, s": f"{beside:.2f}",
                     }
                 )
                 note("  ".join(rows[-1].values()))

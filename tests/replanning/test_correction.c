@@ -70,13 +70,15 @@ static double predicted_after(const double *speeds, int count)
 Test(correction, the_step_follows_spells_at_once)
 {
     const double speeds[] = {0.8, 0.8, 0.8, 0.8, 0.8, 1};
-    cr_assert_float_eq(predicted_after(speeds, BT_COUNT(speeds)), 1, 0.01);
+    double predicted = predicted_after(speeds, BT_COUNT(speeds));
+    cr_assert_float_eq(predicted, 1, 0.01);
 }
 
 Test(correction, the_step_passes_over_scatter)
 {
     const double speeds[] = {0.8, 1, 1, 1, 1, 0.8};
-    cr_assert_float_eq(predicted_after(speeds, BT_COUNT(speeds)), 1, 0.01);
+    double predicted = predicted_after(speeds, BT_COUNT(speeds));
+    cr_assert_float_eq(predicted, 1, 0.01);
 }
 
 Test(correction, long_samples_do_not_make_a_rank_slow)
