@@ -39,11 +39,15 @@ rank_environment = test_environment + {
   'HWLOC_PLUGINS_PATH': '/nonexistent',
 }
 
+# Ranks that poll slow each other, so their tests take turns. These mostly wait for timeouts.
+two_at_a_time = ['faults', 'apart', 'launch']
+
 foreach suite, programs : {'unit': unit_tests, 'ranks': rank_tests}
   foreach name, test_sources : programs
+    jobs_at_once = name in two_at_a_time ? '--jobs=2' : '--jobs=1'
     test(name, executable('test-' + name, test_sources, dependencies: test_dep,
                           override_options: ['optimization=1']),
-      args: ['--verbose'] + (suite == 'ranks' ? ['--jobs=1'] : []), suite: suite, depends: test_programs,
+      args: ['--verbose'] + (suite == 'ranks' ? [jobs_at_once] : []), suite: suite, depends: test_programs,
       is_parallel: suite == 'unit', env: suite == 'unit' ? test_environment : rank_environment, timeout: 600)
   endforeach
 endforeach

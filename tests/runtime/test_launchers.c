@@ -56,7 +56,7 @@ static const json_t *probe_in_group(const char *group)
                     "echo 400000 >%1$s/cpu/cpu.cfs_quota_us\n"
                     "echo 100000 >%1$s/cpu/cpu.cfs_period_us\n"
                     "mount --bind %1$s /sys/fs/cgroup\n"
-                    "unset OMP_NUM_THREADS\n"
+                    "unset OMP_NUM_THREADS HWLOC_COMPONENTS\n"
                     "HWLOC_SYNTHETIC='core:16 pu:1' exec $BATON probe -o cluster.json",
                     group));
     assert_succeeded(run_shell(MPIRUN " -n 2 unshare --mount sh enter"));
