@@ -103,6 +103,24 @@ Test(conversations, each_format_gives_the_same_loss)
         cr_expect_eq(loss_of(files[i][0], files[i][1]), expected, "%s", files[i][0]);
 }
 
+Test(conversations, what_follows_the_last_reply_takes_no_room)
+{
+    enum { LENGTH = 128 };
+    const baton_model *model = templated_model(LENGTH);
+    const char *path = quoted(
+        "open.jsonl", "{'messages': [" USER("A") ", " ASSISTANT("B") ", " USER(ASKED) "]}\n");
+    const bt_dataset *data = open_data(model, (baton_data_options){.path = path});
+    bt_arena arena = {0};
+    bt_samples room;
+    assert_ok(bt_samples_create(&room, model, 1, &arena, &test_error));
+    int32_t *ids = memset(room.inputs[0], 0xff, LENGTH * sizeof *ids);
+    bt_dataset_append(data, 0, &room);
+    cr_expect_eq(room.offsets[1], bt_dataset_longest(data));
+    cr_expect_neq(ids[room.offsets[1] - 1], -1);
+    cr_expect_eq(ids[room.offsets[1]], -1);
+    bt_arena_free(&arena);
+}
+
 Test(conversations, parquet_gives_the_same_loss)
 {
     const baton_model *model = templated_model(128);

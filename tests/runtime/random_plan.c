@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "cluster/cluster.h"
 
-enum { MOST_RANKS = 8, MOST_STAGES = 7, MOST_MICRO_BATCHES = 24 };
+enum { MOST_RANKS = 12, MOST_STAGES = 7, MOST_MICRO_BATCHES = 24 };
 
 int draw(uint64_t *state, int limit)
 {

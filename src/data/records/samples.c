@@ -23,7 +23,8 @@ static int read_sample(const void *state, int64_t index, bt_samples *samples)
 {
     const records *from = state;
     const int32_t *tokens = from->tokens + from->starts[index];
-    int64_t most = BT_MIN(from->token_count - from->starts[index] - 1, from->language.length);
+    /* Nothing counts past the longest sample, and a shortened model has no room there. */
+    int64_t most = BT_MIN(from->token_count - from->starts[index] - 1, from->longest);
     bt_sequence sequence = bt_sequence_begin(&from->language, samples);
     int length = 0;
     for (; length < most && !(tokens[length + 1] & BT_TOKEN_OPENS); length++) {
