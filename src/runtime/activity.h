@@ -29,11 +29,12 @@ typedef struct {
 
 typedef struct {
     double pass_seconds, update_seconds;
-    double wait_seconds; /* for a tensor, or for slower ranks at the end of a step */
-    double sync_seconds; /* moving and adding what computing did not hide */
-    bt_node_time *nodes; /* by node; NULL unless they are wanted */
-    double positions;    /* of the micro-batch of each pass, summed */
-    bt_activity *events; /* NULL unless they are wanted */
+    double off_core_seconds; /* within passes, while something else had the core */
+    double wait_seconds;     /* for a tensor, or for slower ranks at the end of a step */
+    double sync_seconds;     /* moving and adding what computing did not hide */
+    bt_node_time *nodes;     /* by node; NULL unless they are wanted */
+    double positions;        /* of the micro-batch of each pass, summed */
+    bt_activity *events;     /* NULL unless they are wanted */
     int event_count, event_capacity;
 } bt_activity_log;
 

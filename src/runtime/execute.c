@@ -296,9 +296,12 @@ static baton_status run_op(bt_routine *routine, const bt_op *op, baton_error *er
         break;
     case BT_OP_BEGIN_PASS:
         routine->pass_start = start;
+        routine->pass_start_used = bt_thread_seconds();
         log->positions += batch->offsets[batch->samples];
         break;
     case BT_OP_END_PASS:
+        log->off_core_seconds +=
+            (start - routine->pass_start) - (bt_thread_seconds() - routine->pass_start_used);
         bt_activity_add(log, (bt_activity){BT_ACTIVITY_PASS, routine->pass_start, start,
                                            pass_at(routine, op->subject), .peer = -1});
         break;

@@ -43,9 +43,9 @@ struct bt_routine {
     int32_t *offsets;  /* theirs */
     int64_t *targets;  /* by the method's losses */
     bt_run_totals totals;
-    double *sample_losses; /* with pairs: of the whole batch */
-    float *sample_scales;  /* of one micro-batch */
-    double pass_start;
+    double *sample_losses;              /* with pairs: of the whole batch */
+    float *sample_scales;               /* of one micro-batch */
+    double pass_start, pass_start_used; /* by bt_now and by bt_thread_seconds */
     int last_node;
 };
 

@@ -93,6 +93,7 @@ static void add_event(bt_timing *timing, const made_up_run *run, const bt_event 
     if (event->kind != BT_EVENT_PASS)
         return;
     timing->positions += LENGTH * length;
+    timing->off_core_seconds += run->off_core[event->device] * (event->end - event->start);
     const bt_stage *stage = &run->run_plan.plan->stages[event->pass.stage];
     for (int i = 0; event->pass.kind == BT_FORWARD && i < stage->node_count; i++) {
         int node = bt_names_find(&run->true_profile->node_names, stage->nodes[i]);

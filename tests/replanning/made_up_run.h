@@ -11,7 +11,8 @@ typedef struct {
     bt_run_plan run_plan; /* each rank is a host */
     baton_profile *true_profile;
     baton_cluster *true_cluster;
-    double lengths[RANKS]; /* of each rank's samples, as multiples of the usual one */
+    double lengths[RANKS];  /* of each rank's samples, as multiples of the usual one */
+    double off_core[RANKS]; /* the share of its passes that each rank loses to a neighbour */
     bt_correction *correction;
 } made_up_run;
 

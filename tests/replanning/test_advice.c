@@ -80,27 +80,41 @@ Test(advice, mends_a_cut_that_a_wrong_profile_chose)
     cr_assert_gt(before / true_step(run, run->run_plan.plan), 1.1);
 }
 
-/* Each step varies by a tenth, and every 40 steps a rank is 1.5 times slower for up to 8. */
-Test(advice, noise_causes_no_switch)
+/* Each step varies by a tenth, and every 40 steps a rank is 1.8 times slower for up to 20. */
+static bool switches_in_spells(uint64_t steps, bool loses_its_core)
 {
     start(1, 0);
-    for (uint64_t i = 0; i < 600; i++) {
-        for (uint64_t rank = 0; rank < RANKS; rank++)
-            run->true_cluster->devices[rank].speed = 0.95 + 0.1 * bt_random_unit(rank, i);
-        if (i % 40 >= 39 - bt_random(7, i / 40) % 8)
-            run->true_cluster->devices[i / 40 % RANKS].speed /= 1.5;
-        cr_assert_not(step(LONG_RUN), "step %d", (int)i);
+    for (uint64_t i = 0; i < steps; i++) {
+        for (uint64_t rank = 0; rank < RANKS; rank++) {
+            bool is_slow = rank == i / 40 % RANKS && i % 40 >= 39 - bt_random(7, i / 40) % 20;
+            run->true_cluster->devices[rank].speed =
+                (0.95 + 0.1 * bt_random_unit(rank, i)) / (is_slow ? 1.8 : 1);
+            run->off_core[rank] = is_slow && loses_its_core ? 1 - 1 / 1.8 : 0;
+        }
+        if (step(LONG_RUN))
+            return true;
     }
+    return false;
+}
+
+Test(advice, noise_causes_no_switch)
+{
+    cr_assert_not(switches_in_spells(600, false));
+}
+
+Test(advice, a_neighbour_that_comes_as_briefly_does)
+{
+    cr_assert(switches_in_spells(LONG_RUN, true));
 }
 
 Test(advice, stays_where_the_steps_left_do_not_repay_the_move)
 {
     bt_evidence evidence = {0};
-    bt_evidence_add(&evidence, (bt_comparison){10, 3, 2, false});
+    bt_evidence_add(&evidence, (bt_comparison){10, 3, 2, .is_explained = true});
     cr_assert(bt_evidence_is_firm(&evidence));
     cr_assert(bt_move_pays(&evidence, 10, 21));
     cr_assert_not(bt_move_pays(&evidence, 10, 19));
     cr_assert_not(bt_move_pays(&evidence, 11, LONG_RUN), "it has not lost that much yet");
-    bt_evidence_add(&evidence, (bt_comparison){1, 3, 2.9, false});
+    bt_evidence_add(&evidence, (bt_comparison){1, 3, 2.9, .is_explained = true});
     cr_assert_not(bt_evidence_is_firm(&evidence), "a break starts the count anew");
 }

@@ -92,8 +92,10 @@ Test(correction, long_samples_do_not_make_a_rank_slow)
 Test(correction, a_slow_link_is_not_taken_for_slow_layers)
 {
     made_up_run *run = start_run(1, 2);
+    cr_assert_not(bt_has_neighbour(run->correction));
     run->true_cluster->hosts[1].port.bandwidth = 2e6;
     run_steps(run, 3);
+    cr_assert(bt_has_neighbour(run->correction));
     cr_assert_float_eq(bt_corrected_cluster(run->correction)->hosts[1].port.bandwidth, 2e6, 2e4);
     cr_assert_float_eq(error_for(run, 1), 1, 0.02);
 }

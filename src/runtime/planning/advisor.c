@@ -16,6 +16,8 @@ enum { FEWEST_REVIEWS = 3 };
 #define FIRST_PLAN_MARGIN 1.05
 /* The least change of a rank or a link that is named as a cause. */
 #define NAMED_CHANGE 1.15
+/* For so many seconds, a neighbour that has left still explains a change. */
+#define NEIGHBOUR_MEMORY 60
 
 typedef struct {
     baton_plan *plan; /* may be NULL */
@@ -31,6 +33,7 @@ struct bt_advisor {
     const bt_correction *correction;
     candidate candidates[CANDIDATES];
     int64_t reviews;
+    double seconds_since_neighbour;
 
     bt_search_job *job;
     bool has_searched;
@@ -69,6 +72,7 @@ bt_advisor *bt_advisor_create(const bt_run_plan *current, const bt_correction *c
         return NULL;
     *advisor = (bt_advisor){.current = current,
                             .correction = correction,
+                            .seconds_since_neighbour = INFINITY,
                             .has_searched = current->is_searched,
                             .search_seconds = current->search_seconds,
                             .figure_count = count};
@@ -179,7 +183,12 @@ static bool propose(bt_proposal *out, bt_advisor *advisor, candidate *chosen, do
 bool bt_advise(bt_proposal *out, bt_advisor *advisor, int steps, int64_t steps_left)
 {
     candidate *first = &advisor->candidates[FIRST], *found = &advisor->candidates[FOUND];
-    advisor->seconds_since_search += steps * bt_corrected_step(advisor->correction);
+    double step_seconds = bt_corrected_step(advisor->correction);
+    advisor->seconds_since_search += steps * step_seconds;
+    advisor->seconds_since_neighbour += steps * step_seconds;
+    if (bt_has_neighbour(advisor->correction))
+        advisor->seconds_since_neighbour = 0;
+    bool is_explained = advisor->seconds_since_neighbour < NEIGHBOUR_MEMORY;
     if (++advisor->reviews < FEWEST_REVIEWS)
         return false;
     take_found_plan(advisor);
@@ -188,8 +197,8 @@ bool bt_advise(bt_proposal *out, bt_advisor *advisor, int steps, int64_t steps_l
     for (candidate *each = first; each <= found; each++) {
         each->seconds = step_under(advisor, each->plan);
         bt_evidence_add(&each->evidence,
-                        (bt_comparison){steps, bt_corrected_step(advisor->correction),
-                                        each->seconds, .is_known = each == first});
+                        (bt_comparison){steps, step_seconds, each->seconds,
+                                        .is_known = each == first, .is_explained = is_explained});
         if (each->evidence.strength == 0)
             each->move_seconds = 0;
     }

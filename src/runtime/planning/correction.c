@@ -23,6 +23,8 @@ enum { TURNS = 4 };
 /* Messages also wait for each other and for a core, which the model prices by itself. So a probe's
  * rate stays until they show one that is off by this factor. */
 #define LINK_NOISE 1.5
+/* The share of its passes that a rank is off its core. Its own side threads take a few percent. */
+#define CONTESTED_SHARE 0.15
 
 typedef struct {
     double values[WINDOW];
@@ -41,6 +43,7 @@ struct bt_correction {
     double *factors; /* by column */
     series pace;     /* the quickest rank's slowness at the start, which is the profile's error */
     series *slowness, *rates, steps;     /* by rank; by host */
+    series off_core;                     /* the largest share of a rank's passes */
     double median_misses, latest_misses; /* of these two as forecasts of the next step */
     int64_t added;
     bool was_cold;
@@ -247,6 +250,20 @@ static void note_speeds(bt_correction *c, const bt_measured_steps *m)
     }
 }
 
+static void note_time_off_core(bt_correction *c, const bt_measured_steps *m)
+{
+    double largest = 0;
+    for (int rank = 0; rank < c->ranks; rank++) {
+        const bt_timing *timing = timing_of(c, m, rank);
+        double seconds = 0;
+        for (int column = bt_pass_column(0, 0); column < c->columns; column++)
+            seconds += timing->seconds[column];
+        if (seconds > 0)
+            largest = fmax(largest, timing->off_core_seconds / seconds);
+    }
+    push(&c->off_core, largest);
+}
+
 /* A message is as slow as its slower end, so a host's port is the better of its directions. */
 static void note_rate(bt_correction *c, const bt_measured_steps *m, int index)
 {
@@ -283,6 +300,13 @@ static void write_profile(bt_correction *c, double kernel_time)
         c->first_profile->update_seconds_per_byte * scale * c->factors[BT_UPDATE_COLUMN];
 }
 
+static double host_rate(const bt_correction *c, int host)
+{
+    double probed = c->first_cluster->hosts[host].port.bandwidth;
+    double metered = median_or(c->rates[host], probed);
+    return bt_within_factor(metered, probed, LINK_NOISE) ? probed : metered;
+}
+
 static void write_cluster(bt_correction *c, double link_time)
 {
     const baton_cluster *first = c->first_cluster;
@@ -293,12 +317,8 @@ static void write_cluster(bt_correction *c, double link_time)
         c->cluster->devices[rank].speed = c->rank_figures[rank];
         c->cluster->devices[rank].port.bandwidth = first->devices[rank].port.bandwidth / link_time;
     }
-    for (int host = 0; host < first->host_count; host++) {
-        double probed = first->hosts[host].port.bandwidth;
-        double metered = median_or(c->rates[host], probed);
-        c->cluster->hosts[host].port.bandwidth =
-            (bt_within_factor(metered, probed, LINK_NOISE) ? probed : metered) / link_time;
-    }
+    for (int host = 0; host < first->host_count; host++)
+        c->cluster->hosts[host].port.bandwidth = host_rate(c, host) / link_time;
 }
 
 static baton_status fit_step(bt_correction *c, double seconds, baton_error *err)
@@ -342,6 +362,7 @@ baton_status bt_correction_add(bt_correction *c, const bt_measured_steps *measur
     take_passes(c, measured);
     fit_passes(c);
     note_speeds(c, measured);
+    note_time_off_core(c, measured);
     for (int host = 0; host < c->cluster->host_count; host++)
         note_rate(c, measured, host);
     return fit_step(c, forecast_step(c, measured->step_seconds), err);
@@ -371,4 +392,12 @@ const baton_cluster *bt_corrected_cluster(const bt_correction *c)
 double bt_corrected_step(const bt_correction *c)
 {
     return c->step_seconds;
+}
+
+bool bt_has_neighbour(const bt_correction *c)
+{
+    for (int host = 0; host < c->cluster->host_count; host++)
+        if (host_rate(c, host) < c->first_cluster->hosts[host].port.bandwidth)
+            return true;
+    return median_or(c->off_core, 0) > CONTESTED_SHARE;
 }

@@ -11,10 +11,11 @@
 
 /* What one rank measured in some steps, summed. */
 typedef struct {
-    double positions;       /* as in bt_activity_log */
-    double speed;           /* from a probe, as in the cluster, if it had no work; else 0 */
-    bt_link_meter links[2]; /* by direction */
-    double seconds[];       /* by column */
+    double positions;        /* as in bt_activity_log */
+    double off_core_seconds; /* likewise */
+    double speed;            /* from a probe, as in the cluster, if it had no work; else 0 */
+    bt_link_meter links[2];  /* by direction */
+    double seconds[];        /* by column */
 } bt_timing;
 
 /* The update has a column, and so has each pass of each kind of node. */
@@ -66,5 +67,8 @@ baton_status bt_correction_settle(bt_correction *correction, double step_seconds
 const baton_profile *bt_corrected_profile(const bt_correction *correction);
 const baton_cluster *bt_corrected_cluster(const bt_correction *correction);
 double bt_corrected_step(const bt_correction *correction);
+/* Whether something else takes a share of a rank's core or of a host's link. A processor that is
+ * merely slower has none. */
+bool bt_has_neighbour(const bt_correction *correction);
 
 #endif

@@ -9,10 +9,11 @@
  */
 #define SEARCH_SHARE 0.1
 /* Seconds times the cube of the gain. A lower limit reacts sooner, and chases more noise: a core of
- * a virtual machine can be 1.5 times slower than its twin for ten seconds, which gives 0.15. */
-#define FIRM 0.3
-/* Going back to a plan that has run is a smaller risk. */
-#define KNOWN_WEIGHT 10
+ * a virtual machine can be 1.8 times slower than its twin for a minute, which gives 2. */
+#define FIRM 3
+/* Going back to a plan that has run is a smaller risk, and a neighbour's work is no noise. */
+#define KNOWN_WEIGHT 100
+#define EXPLAINED_WEIGHT 10
 /* The gain may end early, and the move take longer than predicted. */
 #define MOVE_MARGIN 2
 
@@ -36,8 +37,10 @@ void bt_evidence_add(bt_evidence *evidence, bt_comparison comparison)
     }
     evidence->saving = comparison.step_seconds - comparison.other_seconds;
     evidence->lost_seconds += comparison.steps * evidence->saving;
-    evidence->strength += comparison.steps * comparison.step_seconds * cube(gain) *
-                          (comparison.is_known ? KNOWN_WEIGHT : 1);
+    double weight = comparison.is_known       ? KNOWN_WEIGHT
+                    : comparison.is_explained ? EXPLAINED_WEIGHT
+                                              : 1;
+    evidence->strength += comparison.steps * comparison.step_seconds * cube(gain) * weight;
 }
 
 bool bt_evidence_is_firm(const bt_evidence *evidence)

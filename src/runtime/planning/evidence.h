@@ -19,6 +19,7 @@ typedef struct {
     int steps;
     double step_seconds, other_seconds; /* predicted for the plan that ran, and for the other */
     bool is_known;                      /* the other has run before */
+    bool is_explained;                  /* by a neighbour */
 } bt_comparison;
 
 void bt_evidence_add(bt_evidence *evidence, bt_comparison comparison);

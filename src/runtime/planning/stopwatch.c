@@ -37,6 +37,7 @@ void bt_stopwatch_add_step(bt_stopwatch *stopwatch, const bt_activity_log *log)
 {
     bt_timing *own = stopwatch->timings;
     own->positions += log->positions;
+    own->off_core_seconds += log->off_core_seconds;
     own->seconds[BT_UPDATE_COLUMN] += log->update_seconds;
     for (int node = 0; node < stopwatch->model->node_count; node++) {
         for (int pass = 0; pass < BT_NODE_PASSES; pass++)
